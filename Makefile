@@ -63,6 +63,7 @@ demo: $(BUILD)/build.ninja
 fixtures:
 	@scripts/install-packages test
 	@scripts/install-npm $(dir $(wildcard tests/fixtures/*/package-lock.json))
+	@scripts/install-newer-node tests/fixtures/e2b
 	@scripts/install-pip $(dir $(wildcard tests/fixtures/*/requirements.txt))
 	@scripts/build-go $(dir $(wildcard tests/fixtures/*/go.mod))
 	@scripts/build-rust $(dir $(wildcard tests/fixtures/*/Cargo.lock))

@@ -63,7 +63,7 @@ foreach(library hutch_shared hutch_static)
 endforeach()
 
 # The command line. All but its main() is a library, so that tests can reach its parsers.
-hutch_sources(sources cli mcp server server/boxd)
+hutch_sources(sources cli mcp server server/boxd server/e2b)
 list(FILTER sources EXCLUDE REGEX cli/main.c)
 add_library(hutch_cli STATIC ${sources})
 target_link_libraries(hutch_cli PUBLIC hutch_static m)

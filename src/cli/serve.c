@@ -13,6 +13,7 @@
 #include "server/authority.h"
 #include "server/caller.h"
 #include "server/deadlines.h"
+#include "server/dialect.h"
 #include "server/forwards.h"
 #include "server/ledger.h"
 #include "server/maintenance.h"
@@ -112,6 +113,9 @@ static void service_done(struct service *service)
     hutch_cancel_trigger(service->finished);
     thread_join(&service->maintenance);
     thread_join(&service->preview_thread);
+    for (size_t i = 0; dialects[i]; i++)
+        if (dialects[i]->stop)
+            dialects[i]->stop();
     deadlines_stop(&service->deadlines);
     forwards_done();
     httpd_listener_done(&service->api);
@@ -198,6 +202,9 @@ static hutch_status serve(const struct serve_flags *flags, hutch_error **err)
                          service.previews.url, "authority",
                          service.authority_file ? json_text(service.authority_file) : NULL));
     TRY(cli_print_line(service.api.url, err));
+    for (size_t i = 0; dialects[i]; i++)
+        if (dialects[i]->start)
+            TRY(dialects[i]->start(err));
     TRY(thread_start(&service.maintenance, run_maintenance, &service, err));
     TRY(thread_start(&service.preview_thread, run_previews, &service, err));
     return callers_serve(&service.api, service.finished, err);
@@ -236,10 +243,10 @@ static int serve_main(const struct command *self, char **argv)
 const struct command serve_command = {
     .name = "serve",
     .usage = "[FLAGS]",
-    .summary = "Serve machines to boxd's SDK and to other hosts",
+    .summary = "Serve machines to the SDKs of E2B and boxd, and to other hosts",
     .details =
         "Prints its URL once it takes calls, and logs JSON on stderr. Machines outlive it.\n\n"
-        "  export BOXD_API_KEY=$(hutch key create me) BOXD_BASE_URL=http://127.0.0.1:9443\n"
+        "  eval \"$(hutch key create me --for e2b --env)\"    # or --for boxd\n"
         "  hutch serve",
     .main = serve_main,
 };

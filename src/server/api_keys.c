@@ -39,7 +39,7 @@ static void locate(const char *bearer, char path[KEY_PATH_SIZE])
     sha256_update(&hash, strlen(bearer), (const uint8_t *)bearer);
     sha256_digest(&hash, sizeof(digest), digest);
     base16_encode_update(hex, sizeof(digest), digest);
-    snprintf(path, KEY_PATH_SIZE, "%s/%s", is_token(bearer) ? "token" : "key", hex);
+    snprintf(path, KEY_PATH_SIZE, "%s%s", is_token(bearer) ? "token/" : KEY_FOLDER, hex);
 }
 
 static bool has_passed(uint64_t expires_at)
@@ -62,7 +62,7 @@ static bool is_owned(const json_t *record, const char *owner)
 hutch_status keys_list(const char *owner, json_t **out, hutch_error **err)
 {
     json_auto_t *all = NULL, *list = json_array();
-    TRY(ledger_list("key/", &all, err));
+    TRY(ledger_list(KEY_FOLDER, &all, err));
     const char *path;
     json_t *record;
     json_object_foreach (all, path, record) {
@@ -115,7 +115,7 @@ hutch_status key_create(const struct key_options *options, struct key *out,
 hutch_status key_remove(const char *id, const char *owner, hutch_error **err)
 {
     json_auto_t *all = NULL;
-    TRY(ledger_list("key/", &all, err));
+    TRY(ledger_list(KEY_FOLDER, &all, err));
     const char *path;
     json_t *record;
     json_object_foreach (all, path, record)
@@ -125,24 +125,14 @@ hutch_status key_remove(const char *id, const char *owner, hutch_error **err)
                          "there is no key '%.80s'", id);
 }
 
-/* A client that reads "invalid token" exchanges its API key, perhaps at another host. So only a
- * token gets that message: its holder is already set up to exchange here. */
-hutch_status key_check(const char *bearer, struct key *out, hutch_error **err)
+hutch_status key_find(const char *path, struct key *out, hutch_error **err)
 {
-    json_auto_t *token = NULL, *record = NULL;
+    json_auto_t *record = NULL;
     struct key key;
-    locate(bearer, key.path);
-    if (is_token(bearer)) {
-        TRY(ledger_get(key.path, &token, err));
-        if (!token || has_passed(json_member_count(token, "expiresAt")))
-            return error_set(err, HUTCH_ERR_AUTH, "invalid token: it is unknown, or has expired");
-        snprintf(key.path, sizeof(key.path), "%s", json_member_text(token, "key"));
-    }
+    snprintf(key.path, sizeof(key.path), "%s", path);
     TRY(ledger_get(key.path, &record, err));
     if (!record)
-        return error_set(err, HUTCH_ERR_AUTH, "%s",
-                         *bearer ? "the API key is unknown, or was revoked"
-                                 : "no API key was sent");
+        return error_set(err, HUTCH_ERR_AUTH, "the API key is unknown, or was revoked");
     read_key(record, &key);
     if (has_passed(key.expires_at))
         return error_set(err, HUTCH_ERR_AUTH, "the API key has expired");
@@ -153,6 +143,23 @@ hutch_status key_check(const char *bearer, struct key *out, hutch_error **err)
         ledger_replace(key.path, record, NULL);
     *out = key;
     return HUTCH_OK;
+}
+
+/* A client that reads "invalid token" exchanges its API key, perhaps at another host. So only a
+ * token gets that message: its holder is already set up to exchange here. */
+hutch_status key_check(const char *bearer, struct key *out, hutch_error **err)
+{
+    json_auto_t *token = NULL;
+    char path[KEY_PATH_SIZE];
+    if (!*bearer)
+        return error_set(err, HUTCH_ERR_AUTH, "no API key was sent");
+    locate(bearer, path);
+    if (!is_token(bearer))
+        return key_find(path, out, err);
+    TRY(ledger_get(path, &token, err));
+    if (!token || has_passed(json_member_count(token, "expiresAt")))
+        return error_set(err, HUTCH_ERR_AUTH, "invalid token: it is unknown, or has expired");
+    return key_find(json_member_text(token, "key"), out, err);
 }
 
 bool key_is_good(const struct key *key)

@@ -4,6 +4,8 @@
 #include "base/json.h"
 #include "server/dialect.h"
 
+#define KEY_FOLDER "key/" /* in the ledger */
+
 enum {
     KEY_SECRET_SIZE = 4 + 48 + 1,
     KEY_PATH_SIZE = 6 + 64 + 1,
@@ -34,6 +36,8 @@ hutch_status key_remove(const char *id, const char *owner, hutch_error **err);
 
 /* `bearer` is an API key or a token. Fails with HUTCH_ERR_AUTH. */
 hutch_status key_check(const char *bearer, struct key *out, hutch_error **err);
+/* The same by its path. */
+hutch_status key_find(const char *path, struct key *out, hutch_error **err);
 /* False once it is known to have been removed, or to have expired. */
 bool key_is_good(const struct key *key);
 

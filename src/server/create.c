@@ -177,6 +177,7 @@ hutch_status server_machine_create(struct api_call *call, const struct machine_r
     TRY(check_request(request, err));
     TRY(resolve_volumes(&draft, err));
     env_put_all(&draft.labels, request->options.labels);
+    env_put_all(&draft.labels, request->own_labels);
     strv_addf(&draft.labels, VM_OWNER "=%s", call->key.owner);
     TRY(strv_check(&draft.labels, err));
     draft.options.labels = strv_list(&draft.labels);

@@ -2,9 +2,11 @@
  * keys, owners and quotas are checked by the core, through the functions that take an api_call. */
 #pragma once
 
+#include "base/strv.h"
 #include "server/caller.h"
 
 struct dialect {
+    const char *name;
     /* Answers the request and returns true, or returns false if the request is not its own. */
     bool (*serve)(struct caller *caller);
     /* How its API keys start, and the tokens that they are exchanged for (NULL if they are not).
@@ -12,7 +14,12 @@ struct dialect {
     const char *key_prefix, *token_prefix;
     const char *url_variable; /* the environment variable that points its clients at a server */
     const char *no_machine;   /* the message that its clients expect for a missing machine */
+    /* Adds NAME=VALUE for each variable that its clients need. */
+    void (*put_variables)(const char *url, const char *key, struct strv *out);
+    /* Optional, for its own threads. `stop` comes after the last call, even if `start` did not. */
+    hutch_status (*start)(hutch_error **err);
+    void (*stop)(void);
 };
 
-/* Ends with NULL. Requests are offered to each in turn. The first is the default. */
+/* Ends with NULL. Requests are offered to each in turn. */
 extern const struct dialect *const dialects[];

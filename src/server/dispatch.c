@@ -22,6 +22,8 @@ void caller_answer(struct caller *caller, unsigned status, const char *type, con
     static const char *const headers[] = {ANY_ORIGIN,
                                           "access-control-allow-headers",
                                           "authorization, *",
+                                          "access-control-allow-methods",
+                                          "*",
                                           "access-control-max-age",
                                           "86400",
                                           NULL};

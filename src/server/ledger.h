@@ -3,6 +3,7 @@
  *
  *   key/HASH          id, name, owner, prefix, createdAt, expiresAt, usedAt
  *   token/HASH        key (its path), expiresAt
+ *   secret/grants     secret
  *   authority/ZONE    certificate and key, as PEM
  *   PROVIDER/snapshot/OWNER/NAME/VERSION        see resources.h
  *   PROVIDER/checkpoint/OWNER/MACHINE-ID/NAME

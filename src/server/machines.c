@@ -38,18 +38,22 @@ hutch_status server_machine_find(const char *machine, const hutch_cancel *cancel
     return status;
 }
 
+hutch_status server_machine_claim(struct api_call *call, const hutch_sandbox *sandbox,
+                                  hutch_error **err)
+{
+    if (!sandbox || strcmp(owner_of(sandbox), call->key.owner) != 0)
+        return error_set(err, HUTCH_ERR_NOT_FOUND, "%s", call->dialect->no_machine);
+    snprintf(call->machine, sizeof(call->machine), "%s", hutch_sandbox_id(sandbox));
+    return HUTCH_OK;
+}
+
 hutch_status server_machine_open(struct api_call *call, const char *machine, hutch_sandbox **out,
                                  hutch_error **err)
 {
     AUTO(hutch_sandbox_freep) hutch_sandbox *sandbox = NULL;
-    hutch_status status = server_machine_find(machine, call->cancel, &sandbox, err);
-    if (status == HUTCH_ERR_NOT_FOUND ||
-        (status == HUTCH_OK && strcmp(owner_of(sandbox), call->key.owner) != 0)) {
-        error_clear(err);
-        return error_set(err, HUTCH_ERR_NOT_FOUND, "%s", call->dialect->no_machine);
-    }
-    TRY(status);
-    snprintf(call->machine, sizeof(call->machine), "%s", hutch_sandbox_id(sandbox));
+    TRY(error_pass(HUTCH_ERR_NOT_FOUND, server_machine_find(machine, call->cancel, &sandbox, err),
+                   err));
+    TRY(server_machine_claim(call, sandbox, err));
     *out = TAKE_PTR(sandbox);
     return HUTCH_OK;
 }
@@ -68,14 +72,15 @@ hutch_status server_machine_inspect(hutch_sandbox *sandbox, json_t **info, hutch
     return *info ? HUTCH_OK : error_no_memory(err);
 }
 
-hutch_status server_machines_list(const struct api_call *call, json_t **out, hutch_error **err)
+hutch_status server_machines_select(const char *owner, const char *label, bool has_stats,
+                                    json_t **out, hutch_error **err)
 {
-    const char *owner = call ? call->key.owner : NULL;
-    char label[sizeof(VM_OWNER "=") + MAX_OWNER];
+    char owned[sizeof(VM_OWNER "=") + MAX_OWNER];
     AUTO_FREE char *text = NULL;
-    snprintf(label, sizeof(label), VM_OWNER "=%s", owner ? owner : "");
-    TRY(hutch_sandbox_list(server.provider, (const char *[]){owner ? label : NULL, NULL}, &text,
-                           err));
+    snprintf(owned, sizeof(owned), VM_OWNER "=%s", owner ?: "");
+    const char *const *labels = ARGS(owned, label) + !owner;
+    TRY((has_stats ? hutch_sandbox_list_stats : hutch_sandbox_list)(server.provider, labels, &text,
+                                                                    err));
     json_t *list = *out = json_loads(text, 0, NULL);
     for (size_t i = json_array_size(list); i-- > 0;)
         if (!*server_machine_label(json_array_get(list, i), VM_OWNER))
@@ -83,14 +88,9 @@ hutch_status server_machines_list(const struct api_call *call, json_t **out, hut
     return list ? HUTCH_OK : error_no_memory(err);
 }
 
-hutch_status server_machines_stats(const char *owner, json_t **out, hutch_error **err)
+hutch_status server_machines_list(const struct api_call *call, json_t **out, hutch_error **err)
 {
-    char label[sizeof(VM_OWNER "=") + MAX_OWNER];
-    AUTO_FREE char *text = NULL;
-    snprintf(label, sizeof(label), VM_OWNER "=%s", owner);
-    TRY(hutch_sandbox_list_stats(server.provider, ARGS(label), &text, err));
-    *out = json_loads(text, 0, NULL);
-    return *out ? HUTCH_OK : error_no_memory(err);
+    return server_machines_select(call ? call->key.owner : NULL, NULL, false, out, err);
 }
 
 const char *server_machine_label(const json_t *info, const char *key)

@@ -27,13 +27,17 @@ hutch_status server_machine_open(struct api_call *call, const char *machine, hut
 /* The same with no check of the owner, for previews and exposed ports, which need no API key. */
 hutch_status server_machine_find(const char *machine, const hutch_cancel *cancel,
                                  hutch_sandbox **out, hutch_error **err);
+/* The check that server_machine_open adds to that. */
+hutch_status server_machine_claim(struct api_call *call, const hutch_sandbox *sandbox,
+                                  hutch_error **err);
 /* False if that cannot be told. */
 bool server_machine_is_gone(const char *machine);
 hutch_status server_machine_inspect(hutch_sandbox *sandbox, json_t **info, hutch_error **err);
 /* An array of the info of the caller's machines, or of every owner's if `call` is NULL. */
 hutch_status server_machines_list(const struct api_call *call, json_t **out, hutch_error **err);
-/* One owner's, each with its "stats". */
-hutch_status server_machines_stats(const char *owner, json_t **out, hutch_error **err);
+/* The same of those of `owner` that have `label`, a KEY=VALUE. Either may be NULL, for any. */
+hutch_status server_machines_select(const char *owner, const char *label, bool has_stats,
+                                    json_t **out, hutch_error **err);
 
 /* "" if it has none. */
 const char *server_machine_label(const json_t *info, const char *key);
@@ -56,6 +60,7 @@ struct machine_request {
     uint64_t snapshot_version;
     const struct machine_route *routes; /* a fork with none gets its parent's */
     size_t route_count;
+    const char *const *own_labels; /* the dialect's, which start with OWN_LABEL */
 };
 
 /* Creates a machine for the caller, within the quota, and starts its main command. */

@@ -8,6 +8,7 @@
 #include "base/thread.h"
 #include "server/machines.h"
 #include "wire/grpc.h"
+#include "wire/timestamp.h"
 
 enum {
     MAX_TEXT = 1024,
@@ -27,12 +28,7 @@ static struct tally *tallies;
 void report_log(const char *event, json_t *fields)
 {
     static pthread_mutex_t writing = PTHREAD_MUTEX_INITIALIZER;
-    uint64_t now = clock_wall();
-    char moment[32];
-    strftime(moment, sizeof(moment), "%FT%T", gmtime_r(&(time_t){now / 1000}, &(struct tm){0}));
-    json_auto_t *line =
-        json_pack("{so ss}", "time", json_sprintf("%s.%03uZ", moment, (unsigned)(now % 1000)),
-                  "event", event);
+    json_auto_t *line = json_pack("{so ss}", "time", timestamp_json(clock_wall()), "event", event);
     json_object_update_new(line, fields);
 
     AUTO_FREE char *text =
@@ -136,7 +132,7 @@ static const struct series {
 static hutch_status put_stats(const char *owner, struct buffer *out, hutch_error **err)
 {
     json_auto_t *machines = NULL;
-    TRY(server_machines_stats(owner, &machines, err));
+    TRY(server_machines_select(owner, NULL, true, &machines, err));
     for (size_t i = 0; i < ARRAY_SIZE(machine_series); i++) {
         const struct series *series = &machine_series[i];
         put_heading(out, series->name, series->type, series->help);

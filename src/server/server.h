@@ -5,6 +5,7 @@
  *
  *   caller.c        the API's port; dispatch.c passes each request to its dialect (dialect.h)
  *   api_keys.c      API keys and tokens
+ *   grants.c        tokens that give a key's rights over one thing
  *   api_call.c      the calls in progress; deadlines.c cancels the late ones
  *   machines.c      each owner's machines; create.c makes them within the quota
  *   resources.c     each owner's snapshots, checkpoints and disks, within the quota

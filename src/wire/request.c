@@ -116,7 +116,7 @@ static void append_head(struct buffer *out, struct request *request, unsigned st
     buffer_printf(out,
                   "HTTP/1.1 %u %s\r\nContent-Type: %s\r\nCache-Control: no-store\r\n"
                   "X-Content-Type-Options: nosniff\r\n%s%s",
-                  status, status == 200 ? "OK" : "Error", type, buffer_text(&request->headers),
+                  status, status < 300 ? "OK" : "Error", type, buffer_text(&request->headers),
                   request->is_last ? "Connection: close\r\n" : "");
 }
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from e2b_serving import E2B
 from harness import SANITIZED, SOURCE, Hutch
 from internet import Internet
 from serving import Server
@@ -108,6 +109,12 @@ def serve(tmp_path):
         for kind in ("snapshot", "disk"):
             if ids := [thing["id"] for thing in hutch.json(kind, "ls", "--json")]:
                 hutch.ok(kind, "rm", *ids)
+
+
+@pytest.fixture
+def e2b(serve, guards):
+    """The same, with the keys and the variables of E2B's clients."""
+    return lambda *flags, **options: E2B(serve(*flags, **options), guards)
 
 
 @pytest.fixture(scope="module")

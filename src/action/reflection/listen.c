@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "base/json.h"
+#include "wire/timestamp.h"
 
 enum {
     FIRST_PORT = 3100,
@@ -99,15 +100,11 @@ static hutch_status advertise(const struct httpd_listener *listener, const char 
                               struct buffer *path, hutch_error **err)
 {
     uint64_t now = clock_wall();
-    char second[32], stamp[40];
-    strftime(second, sizeof(second), "%FT%T", gmtime_r(&(time_t){now / 1000}, &(struct tm){0}));
-    snprintf(stamp, sizeof(stamp), "%s.%03uZ", second, (unsigned)(now % 1000));
-
     AUTO_FREE char *text = NULL;
-    TRY(json_finish(json_pack("{so si ss ss ss si}", "id", json_text(id), "pid", (int)getpid(),
-                              "reflectionServerUrl", listener->url, "timestamp", stamp,
-                              "genkitVersion", "hutch/" HUTCH_VERSION, "reflectionApiSpecVersion",
-                              1),
+    TRY(json_finish(json_pack("{so si ss so ss si}", "id", json_text(id), "pid", (int)getpid(),
+                              "reflectionServerUrl", listener->url, "timestamp",
+                              timestamp_json(now), "genkitVersion", "hutch/" HUTCH_VERSION,
+                              "reflectionApiSpecVersion", 1),
                     &text, err));
     TRY(append_project(path, err));
     buffer_printf(path, "/.genkit/runtimes");

@@ -45,10 +45,18 @@ static bool serve(struct caller *caller)
     return true;
 }
 
+static void put_variables(const char *url, const char *key, struct strv *out)
+{
+    strv_addf(out, "BOXD_API_KEY=%s", key);
+    strv_addf(out, "BOXD_BASE_URL=%s", url);
+}
+
 const struct dialect boxd_dialect = {
+    .name = "boxd",
     .serve = serve,
     .key_prefix = "bxd_",
     .token_prefix = "bxt_",
     .url_variable = "BOXD_BASE_URL",
+    .put_variables = put_variables,
     .no_machine = "VM not found",
 };

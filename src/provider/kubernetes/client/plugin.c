@@ -9,7 +9,9 @@
 #include "base/env.h"
 #include "base/io.h"
 #include "base/process.h"
+#include "base/text.h"
 #include "base/utf8.h"
+#include "wire/timestamp.h"
 #include "wire/yaml.h"
 
 enum {
@@ -107,17 +109,13 @@ static hutch_status finish(struct child *child, uint64_t deadline, const hutch_c
     return buffer_check(&child->output, err);
 }
 
-/* RFC 3339, less the fraction of a second. */
 static bool parse_time(const char *text, uint64_t *out)
 {
-    struct tm tm = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &tm);
-    if (!rest || !(rest = strptime(rest + strspn(rest, ".0123456789"), "%z", &tm)) || *rest)
+    int64_t ms;
+    if (!timestamp_parse(text, &ms))
         return false;
-    long offset = tm.tm_gmtoff;
-    time_t seconds = timegm(&tm) - offset;
     /* Go's zero time, which plugins print for "unset". */
-    *out = tm.tm_year + 1900 == 1 ? HUTCH_FOREVER : seconds > 0 ? (uint64_t)seconds * 1000 : 0;
+    *out = text_starts_with(text, "0001-") ? HUTCH_FOREVER : ms > 0 ? (uint64_t)ms : 0;
     return true;
 }
 

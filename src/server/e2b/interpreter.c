@@ -1,0 +1,5 @@
+#include "server/e2b/plan.h"
+
+const struct e2b_route e2b_interpreter_routes[] = {
+    {0},
+};

@@ -1,0 +1,48 @@
+/* A sandbox that is about to be made. Each part of the API reads its own members of the request
+ * into the plan, or refuses them. */
+#pragma once
+
+#include "server/e2b/e2b.h"
+
+/* Start one as {0}. Text that it points to must last as long as the call. */
+struct e2b_plan {
+    char id[E2B_ID_SIZE]; /* default: a random one */
+    struct machine_request machine;
+    struct strv env, allow, credentials; /* for the machine's options */
+    json_t *record;                      /* see record.h */
+};
+
+/* create.c */
+
+void e2b_plan_done(struct e2b_plan *plan);
+/* Makes the sandbox, to run for `timeout_ms`, and waits until it is ready. */
+hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
+                           struct e2b_sandbox *out, hutch_error **err);
+
+/* lifecycle.c */
+
+hutch_status e2b_check_can_pause(bool keeps_memory, hutch_error **err);
+
+/* templates.c */
+
+/* What it starts from: its image or snapshot, user, folder, variables, size and start command. */
+hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
+                               hutch_error **err);
+/* Waits until a sandbox that has just booted passes its template's ready command. */
+hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cancel,
+                                hutch_error **err);
+
+/* network.c */
+
+/* Reads "allow_internet_access", and what "network" says of traffic out of the sandbox. */
+hutch_status e2b_network_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_error **err);
+
+/* ports.c */
+
+/* Reads what "network" says of traffic to the sandbox's ports. */
+hutch_status e2b_ports_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_error **err);
+
+/* volumes.c */
+
+/* Reads "volumeMounts". */
+hutch_status e2b_volumes_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_error **err);

@@ -1,0 +1,6 @@
+#include "server/e2b/plan.h"
+
+hutch_status e2b_ports_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_error **err)
+{
+    return HUTCH_OK;
+}

@@ -1,0 +1,10 @@
+/* Whom a call into a sandbox acts as. */
+#pragma once
+
+#include "server/e2b/e2b.h"
+
+/* The user that the call names, in its query or in Basic authentication, as the `user` of a command
+ * or a file call. It is NULL for the sandbox's own, whether that is named or not. */
+hutch_status e2b_user_of(struct e2b_call *call, const char **out, hutch_error **err);
+/* "root", or NULL where the box has only its own user. */
+const char *e2b_root(struct e2b_sandbox *sandbox);
