@@ -14,7 +14,7 @@ VM_STEPS ?= vm-root vm-tester vm-network vm-power
 PREFIX ?= /usr/local
 
 .PHONY: all install uninstall deb node npm python wheel demo fixtures test test-cluster \
-    test-differences test-dockerfiles test-faults test-inspect test-pip test-threads test-vm \
+    test-differences test-dockerfiles test-faults test-inspect test-load test-pip test-threads test-vm \
     vm-root vm-tester vm-network vm-power bench bench-vm bench-scale fuzz lint format clean reconfigure
 
 all: $(BUILD)/build.ninja
@@ -85,6 +85,12 @@ test-faults: all
 	for kind in root delegated bare; do \
 	    HUTCH_TEST_BUILD=$(abspath $(BUILD)) HUTCH_TEST_FAULTS=all tests/faults/run $$kind -sv || exit; \
 	done
+
+# 200 clients of each of the server's dialects, for a minute.
+test-load: all fixtures
+	HUTCH_TEST_BUILD=$(abspath $(BUILD)) HUTCH_TEST_LOAD_SECONDS=60 tests/support/with-loopback \
+	    /usr/bin/python3 -B -m pytest -q -p no:cacheprovider -k 200_clients \
+	    tests/cli/test_serve.py tests/cli/test_e2b.py
 
 # `pip install` of the checkout, and of its last commit by a git URL, which builds from nothing.
 test-pip: all node python fixtures

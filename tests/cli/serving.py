@@ -8,7 +8,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from harness import PATIENCE, SOURCE, eventually
+from harness import PATIENCE, SANITIZED, SOURCE, eventually
 
 FIXTURES = SOURCE / "tests" / "fixtures" / "boxd"
 SERVICE = "/boxd.api.v1.BoxdApi/"
@@ -17,6 +17,13 @@ SERVICE = "/boxd.api.v1.BoxdApi/"
 def served_methods():
     table = (SOURCE / "src" / "server" / "boxd" / "methods.c").read_text()
     return set(re.findall(r'\{"(\w+)", +\w+, +TAKES', table))
+
+
+def load():
+    """How many clients a test of load has, and for how many seconds they start new work."""
+    if os.geteuid() != 0 or SANITIZED:
+        return 20, 1
+    return 200, int(os.environ.get("HUTCH_TEST_LOAD_SECONDS", "1"))
 
 
 def field(number, value):

@@ -14,7 +14,7 @@ import pytest
 
 from harness import PATIENCE, SANITIZED, SOURCE, eventually, leftovers
 from served import certificate
-from serving import SERVICE, field, frame
+from serving import SERVICE, field, frame, load
 
 OK, INVALID, NOT_FOUND, QUOTA, UNSUPPORTED, UNAVAILABLE, AUTH = 0, 3, 5, 8, 12, 14, 16
 EMPTY = frame(b"")
@@ -315,8 +315,7 @@ def test_200_clients_leave_nothing_behind(serve, tmp_path):
     server = serve("--max-machines", "200")
     server.node("load.mjs", 2, 0)
     before = server.holds()
-    is_full = os.geteuid() == 0 and not SANITIZED
-    clients, seconds = (200, 60) if is_full else (20, 3)
+    clients, seconds = load()
     rounds = int(server.node("load.mjs", clients, seconds))
     server.settles(before, calls=2 * clients)
 
