@@ -40,4 +40,4 @@ set(unsanitized_suites
     cli/python_install cli/sdk cli/snapshots cli/spares cli/work_projects cli/workloads)
 
 set(long_suites cli/drop_in
-    cli/images cli/install cli/misbehaving cli/node_genkit cli/sdk cli/serve)
+    cli/e2b cli/images cli/install cli/misbehaving cli/node_genkit cli/sdk cli/serve)

@@ -130,7 +130,11 @@ static hutch_status unpack_next(struct build *build, int tar, struct digest *dif
 {
     AUTO_CLOSE int view = -1;
     TRY(open_next(build, &view, err));
-    struct extraction extraction = {view, build->ids, build->progress};
+    AUTO_CLOSE int draft = open(build->draft, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (draft < 0)
+        return error_errno(err, errno, "open %s", build->draft);
+    struct disk_meter meter = disk_meter_begin(draft);
+    struct extraction extraction = {view, build->ids, build->progress, &meter};
     AUTO(flusher_stop) struct flusher flusher = {0};
     flusher_start(&flusher, build->draft);
     TRY(extract_layer(&extraction, tar, err));

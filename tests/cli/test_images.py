@@ -368,16 +368,16 @@ find "$HUTCH_HOME/layers" "$HUTCH_HOME/trash" -mindepth 1
 
 @pytest.mark.skipif(os.geteuid() != 0 and "HUTCH_TEST_SMALL_DISK" not in os.environ,
                     reason="only root can mount a small disk for the store")
-def test_an_image_that_does_not_fit_gives_the_room_back(hutch, tmp_path):
+def test_an_image_that_would_nearly_fill_the_disk_gives_the_room_back(hutch, tmp_path):
     layouts = [oci.write(tmp_path / str(size), BASE, tar(entry("large", bytes(size << 20))))
-               for size in (33, 20)]
+               for size in (29, 18)]
     (tmp_path / "store").mkdir()
     private = ["unshare", "--mount"] if os.geteuid() == 0 else []
     done = subprocess.run([*private, "sh", "-ec", FULL_DISK, "-", HUTCH, *layouts], text=True,
                           env={**hutch.env, "HUTCH_HOME": str(tmp_path / "store")},
                           capture_output=True, timeout=PATIENCE)
     assert (done.returncode, done.stdout) == (0, "app\n"), done.stderr
-    assert "No space left on device" in done.stderr
+    assert "free some disk space" in done.stderr
 
 
 def helpers_in(home):

@@ -99,7 +99,9 @@ def test_installs_from_a_git_url(scratch):
     if os.geteuid() == 0:
         ok("chown", "-R", f"{NOBODY}:{NOBODY}", clone)
         env |= {"SUDO_UID": str(NOBODY), "SUDO_GID": str(NOBODY)}
-    ok("make", "-C", clone, "install", f"PREFIX={prefix}", env=env, timeout=3 * PATIENCE)
+    ok("make", "-C", clone, "install", f"PREFIX={prefix}",
+       "CMAKE_FLAGS=-DCMAKE_BUILD_TYPE=None",  # unoptimized, which halves its time
+       env=env, timeout=3 * PATIENCE)
 
     assert {path.lstat().st_uid for path in clone.rglob("*")} == {clone.stat().st_uid}
     assert not [path for folder in ("tests", "bench", "examples")
