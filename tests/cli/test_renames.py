@@ -184,6 +184,8 @@ def test_a_snapshot_waits_for_the_move(hutch, home, cow, snapshots):
 
 
 def test_many_callers_at_once_are_all_answered(hutch, cow):
+    keeper = inspect(hutch, cow)["keeperPid"]
+    before = set(children_of(keeper))
     hutch.inside(cow, python("""import threading
 threading.stack_size(1 << 16)
 start = threading.Barrier(400)
@@ -193,5 +195,4 @@ threads = [threading.Thread(target=move, args=[n]) for n in range(400)]
 for thread in threads: thread.start()
 for thread in threads: thread.join()
 assert sum(name.startswith('moved') for name in os.listdir('/tmp')) == 400"""))
-    keeper = inspect(hutch, cow)["keeperPid"]
-    eventually(lambda: len(children_of(keeper)) == 1, "only the guest is left")
+    eventually(lambda: set(children_of(keeper)) <= before, "those that answered have gone")
