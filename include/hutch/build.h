@@ -12,6 +12,12 @@ extern "C" {
 enum {
     /* Run every step, and replace what the cache has for it. */
     HUTCH_BUILD_NO_CACHE = 1 << 0,
+    /* A base image that is missing is HUTCH_ERR_NOT_FOUND. */
+    HUTCH_BUILD_NO_PULL = 1 << 1,
+    /* Each RUN has HUTCH_SANDBOX_SUDO, where this host can give that. */
+    HUTCH_BUILD_SUDO = 1 << 2,
+    /* COPY copies a source that is a symlink as it is, and not what it leads to. */
+    HUTCH_BUILD_KEEP_LINKS = 1 << 3,
 };
 
 typedef struct hutch_build_step {
@@ -45,6 +51,11 @@ typedef struct hutch_build_options {
     hutch_progress_fn on_progress; /* of pulling a base image */
     void *payload;
     hutch_cancel *cancel;
+
+    /* For each RUN, as in hutch_sandbox_options with HUTCH_SANDBOX_HOST_SIZE. */
+    double cpus;
+    uint64_t memory_bytes, disk_bytes;
+    uint64_t no_cache_from; /* as HUTCH_BUILD_NO_CACHE, for the steps from this line on */
 } hutch_build_options;
 #define HUTCH_BUILD_OPTIONS(...)                         \
     {                                                    \

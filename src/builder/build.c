@@ -168,7 +168,10 @@ hutch_status builder_build(hutch_provider *provider, const char *name, const cha
                               .draft = DRAFT_INIT,
                               .helper = KEEPER_CHILD_INIT};
     TRY(OPTIONS_COPY(&builder.options, options, err));
-    TRY(options_check_flags(builder.options.flags, HUTCH_BUILD_NO_CACHE, err));
+    TRY(options_check_flags(builder.options.flags,
+                            HUTCH_BUILD_NO_CACHE | HUTCH_BUILD_NO_PULL | HUTCH_BUILD_SUDO |
+                                HUTCH_BUILD_KEEP_LINKS,
+                            err));
     TRY(check_provider(provider, err));
     TRY(image_check_name(name ?: "", err));
     TRY(check_network(&builder.options, err));

@@ -163,6 +163,8 @@ hutch_status step_copy(const struct step *step, hutch_error **err)
         TRY(stages_put_source(step, from, &request, err));
     if (instruction->keyword == KEYWORD_ADD)
         message_put_number(&request, BUILD_TAG_UNPACKS, true);
+    else if (step->builder->options.flags & HUTCH_BUILD_KEEP_LINKS)
+        message_put_number(&request, BUILD_TAG_KEEPS_LINKS, true);
 
     size_t before = request.size;
     for (size_t i = 0; i + 1 < instruction->word_count; i++)

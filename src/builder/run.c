@@ -1,6 +1,7 @@
 /* A command runs in a one-shot box on the stage's layers, and the box's upper becomes the next
  * layer, with no copy. */
 #include <strings.h>
+#include <sys/prctl.h>
 
 #include "base/cancel.h"
 #include "base/env.h"
@@ -55,6 +56,12 @@ static hutch_status start_box(struct run *run, struct buffer *record, hutch_sand
         HUTCH_SANDBOX_OPTIONS(.flags = HUTCH_SANDBOX_EPHEMERAL | HUTCH_SANDBOX_HOST_SIZE,
                               .network = HUTCH_NETWORK_NONE, .cancel = builder->options.cancel,
                               .user = builder->has_one_id || run->tree->host ? run->user : NULL);
+    given.cpus = builder->options.cpus;
+    given.memory_bytes = builder->options.memory_bytes;
+    given.disk_bytes = builder->options.disk_bytes;
+    if (builder->options.flags & HUTCH_BUILD_SUDO && !builder->has_one_id &&
+        !prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0))
+        given.flags |= HUTCH_SANDBOX_SUDO;
     if (!run->is_offline) {
         given.network = builder->options.network;
         given.allow = builder->options.allow;
@@ -207,6 +214,8 @@ hutch_status step_run(const struct step *step, hutch_error **err)
     message_put_string(&run.inputs, RECORD_USER, run.user);
     message_put_string(&run.inputs, RECORD_WORKING_DIR, run.cwd);
     message_put_string(&run.inputs, RECORD_NETWORK, network);
+    if (step->builder->options.flags & HUTCH_BUILD_SUDO)
+        message_put_number(&run.inputs, RECORD_SUDO, true);
 
     bool is_cached;
     TRY(tree_add_cached(step->builder, run.tree, &run.inputs, &is_cached, err));

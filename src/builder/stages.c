@@ -51,6 +51,8 @@ static hutch_status find_image(struct builder *builder, const char *name, struct
         return HUTCH_OK;
 
     const hutch_build_options *options = &builder->options;
+    if (options->flags & HUTCH_BUILD_NO_PULL)
+        return images_find(&builder->store.db, name, record, err);
     if (builder->checks_registries)
         TRY(registry_check_allowed(name, options->network, options->allow, err));
     TRY(builder_pull(builder->provider, name, options, err));

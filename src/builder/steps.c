@@ -145,7 +145,8 @@ hutch_status tree_add_cached(struct builder *builder, struct tree *tree,
                              const struct buffer *inputs, bool *is_cached, hutch_error **err)
 {
     *is_cached = false;
-    if (!(builder->options.flags & HUTCH_BUILD_NO_CACHE))
+    if (!(builder->options.flags & HUTCH_BUILD_NO_CACHE) &&
+        builder->step.line < (builder->options.no_cache_from ?: UINT64_MAX))
         TRY(add_if_cached(builder, tree, inputs, is_cached, err));
     builder_announce(builder, *is_cached);
     return HUTCH_OK;

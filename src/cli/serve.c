@@ -3,6 +3,7 @@
 
 #include "base/cancel.h"
 #include "base/clock.h"
+#include "base/env.h"
 #include "base/io.h"
 #include "base/thread.h"
 #include "cli/cli.h"
@@ -32,6 +33,7 @@ struct serve_flags {
     const char *listen;
     struct listen_flags tls;
     const char *image;
+    struct strv templates;
     const char *preview_listen, *preview_certificate, *preview_key, *zone;
     uint16_t ports[2];
     uint64_t grace_ms;
@@ -41,10 +43,22 @@ struct serve_flags {
 
 #define AT(member) offsetof(struct serve_flags, member)
 
+static hutch_status take_template(void *field, const char *value, hutch_error **err)
+{
+    size_t length = strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-_");
+    if (length == 0 || value[length] != '=' || !value[length + 1])
+        return error_explain(err, HUTCH_ERR_INVALID, "write it like base=python:3.13",
+                             "'%s' is not NAME=IMAGE", value);
+    env_put(field, value);
+    return strv_check(field, err);
+}
+
 static const struct flag server_flag_table[] = {
     {"listen", "ADDR", "HOST:PORT, or PORT on 127.0.0.1 (default: 9443)", NULL, AT(listen), 0},
     {"image", "NAME", "the image of machines that name none (default: the provider's)", NULL,
      AT(image), 0},
+    {"template", "NAME=IMAGE", "the image of one of E2B's templates, such as base; repeatable",
+     take_template, AT(templates), 0},
     {"grace", "DURATION", "how long a stop waits for calls (default: 30s)", take_duration,
      AT(grace_ms), 0},
     {0},
@@ -190,6 +204,8 @@ static hutch_status serve(const struct serve_flags *flags, hutch_error **err)
     io_raise_file_limit(WANTED_FDS); /* the usual one leaves room for only 256 connections */
     TRY(listen_flags_open(&flags->tls, flags->listen, "\2h2" HTTP1, &service.api_tls, &service.api,
                           err));
+    server.url = service.api.url;
+    server.templates = strv_list(&flags->templates);
     TRY(ledger_open(server.provider, err));
     TRY(open_previews(&service, err));
     TRY(hutch_cancel_new(&service.finished, err));
@@ -210,8 +226,14 @@ static hutch_status serve(const struct serve_flags *flags, hutch_error **err)
     return callers_serve(&service.api, service.finished, err);
 }
 
+static void serve_flags_done(struct serve_flags *flags)
+{
+    strv_done(&flags->templates);
+}
+
 static int serve_main(const struct command *self, char **argv)
 {
+    AUTO(serve_flags_done)
     struct serve_flags flags = {
         .listen = "9443",
         .zone = "localhost",

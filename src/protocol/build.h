@@ -48,6 +48,7 @@ enum build_tag {
      * else an empty folder. The rest is as for BUILD_COPY. */
     BUILD_TAG_MOUNT,
     BUILD_TAG_BOX,
+    BUILD_TAG_KEEPS_LINKS, /* a SOURCE that is a symlink is not followed */
 };
 
 /* In the draft: a layer for one box, with the mount points and the files of /etc that no image

@@ -4,6 +4,7 @@
 #include <utlist.h>
 
 #include "base/env.h"
+#include "base/text.h"
 #include "base/thread.h"
 #include "server/machines.h"
 #include "server/resources.h"
@@ -83,6 +84,8 @@ static hutch_status check_request(const struct machine_request *request, hutch_e
 {
     const hutch_sandbox_options *options = &request->options;
     TRY(server_check_name(options->name, "machine", err));
+    if (options->image && text_starts_with(options->image, SERVER_IMAGES))
+        return error_set(err, HUTCH_ERR_NOT_FOUND, "there is no image '%.255s'", options->image);
     TRY(server_check_labels(options->labels, err));
     TRY(hutch_check_public_hosts(options->allow, err));
     for (size_t i = 0; i < request->route_count; i++)
@@ -144,10 +147,10 @@ static hutch_status start_from_snapshot(struct draft *draft, const char *name, u
     return HUTCH_OK;
 }
 
-/* An image is only ever the name of one that the operator imported. */
-static void start_from_image(hutch_sandbox_options *options)
+/* A client's image is only ever the name of one that the operator imported. */
+static void start_from_image(hutch_sandbox_options *options, const char *own_image)
 {
-    options->image = options->image ?: server.image;
+    options->image = own_image ?: options->image ?: server.image;
     options->disk_bytes = options->disk_bytes ?: server.quota.own_bytes;
     if (!options->memory_bytes && server.quota.memory_bytes < DEFAULT_MEMORY_BYTES)
         options->memory_bytes = server.quota.memory_bytes;
@@ -173,7 +176,7 @@ hutch_status server_machine_create(struct api_call *call, const struct machine_r
     else if (request->snapshot)
         TRY(start_from_snapshot(&draft, request->snapshot, request->snapshot_version, err));
     else
-        start_from_image(&draft.options);
+        start_from_image(&draft.options, request->own_image);
     TRY(check_request(request, err));
     TRY(resolve_volumes(&draft, err));
     env_put_all(&draft.labels, request->options.labels);

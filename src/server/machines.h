@@ -61,6 +61,7 @@ struct machine_request {
     const struct machine_route *routes; /* a fork with none gets its parent's */
     size_t route_count;
     const char *const *own_labels; /* the dialect's, which start with OWN_LABEL */
+    const char *own_image;         /* in place of the client's; it may start with SERVER_IMAGES */
 };
 
 /* Creates a machine for the caller, within the quota, and starts its main command. */

@@ -20,6 +20,9 @@
 
 /* What a client is told of a failure whose details are only for the operator. */
 #define SERVER_OWN_FAULT "the server failed, and its log has the cause"
+/* How the names of the server's own images start. They hold owners' files, so no client may name
+ * one. No registry can have this name. */
+#define SERVER_IMAGES "hutch.invalid/"
 
 /* What each owner may have. */
 struct quota {
@@ -39,6 +42,8 @@ struct server {
     struct quota quota;
     uint64_t started_at;    /* in milliseconds since the epoch */
     hutch_cancel *draining; /* triggered once it takes no new call */
+    const char *url;
+    const char *const *templates; /* NAME=IMAGE: images that every owner knows by these names */
 };
 
 extern struct server server;

@@ -327,12 +327,26 @@ static hutch_status open_source(const struct copying *self, const char *source, 
     return HUTCH_OK;
 }
 
+static bool read_link(const struct copying *self, const char *source, struct item *item,
+                      char target[PATH_MAX])
+{
+    AUTO_CLOSE int link = rooted_open(self->job->from, source, O_PATH | O_NOFOLLOW);
+    if (link < 0 || fstat(link, &item->stat) < 0 || !S_ISLNK(item->stat.st_mode) ||
+        is_ignored(self, source) || !file_read_link(link, "", target))
+        return false;
+    *item = (struct item){item->stat, -1, {target, strlen(target)}};
+    return true;
+}
+
 static hutch_status copy_source(struct copying *self, const char *source, hutch_error **err)
 {
+    char target[PATH_MAX];
     AUTO(buffer_done) struct buffer path = {0};
     AUTO_CLOSE int found = -1;
     AUTO_CLOSE int fd = -1;
     struct item item = {0};
+    if (message_has(self->request, BUILD_TAG_KEEPS_LINKS) && read_link(self, source, &item, target))
+        return copy_named(self, &item, basename(source), err);
     TRY(open_source(self, source, &path, &found, &item.stat, err));
     if (S_ISDIR(item.stat.st_mode))
         return copy_folder(self, found, buffer_text(&path), err);

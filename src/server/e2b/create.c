@@ -117,7 +117,7 @@ static hutch_status plan_size(const json_t *body, hutch_sandbox_options *options
     return HUTCH_OK;
 }
 
-static void digest_text(const char *const *parts, char out[E2B_ID_SIZE])
+void e2b_digest(const char *const *parts, char out[E2B_ID_SIZE])
 {
     struct sha256_ctx hash;
     uint8_t digest[E2B_ID_SIZE / 2];
@@ -139,8 +139,8 @@ static hutch_status plan_once(struct e2b_call *call, const char *key, struct e2b
     if (!text)
         return error_no_memory(err);
     TRY(grant_make(&call->api.key, "create", key, grant, err));
-    digest_text(ARGS(grant), plan->id);
-    digest_text(ARGS(grant, text), request);
+    e2b_digest(ARGS(grant), plan->id);
+    e2b_digest(ARGS(grant, text), request);
     return json_object_set_new(plan->record, "request", json_string(request)) < 0
                ? error_no_memory(err)
                : HUTCH_OK;

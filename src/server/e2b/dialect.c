@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "server/e2b/handlers.h"
 #include "server/e2b/sandbox.h"
+#include "server/e2b/templates.h"
 #include "wire/url.h"
 
 /* A client asks this with its token, but need not. Only the token wakes a sandbox. */
@@ -144,6 +145,18 @@ static void put_variables(const char *url, const char *key, struct strv *out)
                   url_is_loopback(parts.authority) ? "localhost" : parts.host, parts.port);
 }
 
+static hutch_status start(hutch_error **err)
+{
+    templates_sweep();
+    return e2b_timers_start(err);
+}
+
+static void stop(void)
+{
+    e2b_builds_end(NULL);
+    e2b_timers_stop();
+}
+
 const struct dialect e2b_dialect = {
     .name = "e2b",
     .serve = serve,
@@ -151,6 +164,6 @@ const struct dialect e2b_dialect = {
     .url_variable = "E2B_API_URL",
     .put_variables = put_variables,
     .no_machine = E2B_GONE,
-    .start = e2b_timers_start,
-    .stop = e2b_timers_stop,
+    .start = start,
+    .stop = stop,
 };

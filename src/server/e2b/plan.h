@@ -15,6 +15,8 @@ struct e2b_plan {
 /* create.c */
 
 void e2b_plan_done(struct e2b_plan *plan);
+/* An id that follows from a list of strings. */
+void e2b_digest(const char *const *parts, char out[E2B_ID_SIZE]);
 /* Makes the sandbox, to run for `timeout_ms`, and waits until it is ready. */
 hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
                            struct e2b_sandbox *out, hutch_error **err);
@@ -28,6 +30,9 @@ hutch_status e2b_check_can_pause(bool keeps_memory, hutch_error **err);
 /* What it starts from: its image or snapshot, user, folder, variables, size and start command. */
 hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
                                hutch_error **err);
+
+/* startup.c */
+
 /* Waits until a sandbox that has just booted passes its template's ready command. */
 hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cancel,
                                 hutch_error **err);
