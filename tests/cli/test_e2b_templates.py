@@ -1,0 +1,182 @@
+"""E2B's templates over plain HTTP: bad input, owners, quotas, restarts and the operator's images."""
+
+import io
+import select
+import socket
+import tarfile
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import oci
+from e2b_serving import JAVASCRIPT
+from harness import eventually
+
+
+@pytest.fixture(autouse=True)
+def no_template_is_left(hutch, home, e2b):
+    """Each case shares the store with the next."""
+    yield
+    served = e2b()
+    for key in served.key, served.other_key:
+        for template in served.http("GET", "/templates", x_api_key=key)[1]:
+            path = f"/templates/{template['templateID']}"
+            assert served.http("DELETE", path, x_api_key=key)[0] == 204
+    assert own_images(hutch) == [] and list(home.glob("templates/*/*")) == []
+
+
+def own_images(hutch):
+    return [image["name"] for image in hutch.json("image", "ls", "--json")
+            if "/template/" in image["name"]]
+
+
+def run(command):
+    return {"type": "RUN", "args": [command]}
+
+
+def archive(name, data=b"data"):
+    out = io.BytesIO()
+    with tarfile.open(fileobj=out, mode="w") as tar:
+        info = tarfile.TarInfo(name)
+        info.size = len(data)
+        tar.addfile(info, io.BytesIO(data))
+    return out.getvalue()
+
+
+class Build:
+    def __init__(self, served, name="app", key=None):
+        self.served, self.key = served, key or served.key
+        status, reply = self.http("POST", "/v3/templates", {"name": name})
+        assert status == 202, reply
+        self.template = f"/templates/{reply['templateID']}"
+        self.path = f"{self.template}/builds/{reply['buildID']}"
+
+    def http(self, *request):
+        return self.served.http(*request, x_api_key=self.key)
+
+    def link(self, name):
+        return self.http("GET", f"{self.template}/files/{name}")[1]
+
+    def upload(self, name, data):
+        path = self.link(name)["url"].removeprefix(self.served.server.url)
+        return self.served.http("PUT", path, data, x_api_key=None)[0]
+
+    def start(self, *steps, image="e2bdev/base"):
+        status, reply = self.http("POST", "/v2" + self.path, {"fromImage": image, "steps": steps})
+        assert status == 202, reply
+        return self
+
+    def status(self):
+        return self.http("GET", self.path + "/status")[1]
+
+    def said(self):
+        return [entry["message"] for entry in self.status()["logEntries"]]
+
+    def failure(self):
+        """Waits for its end, and gives None if it is ready."""
+        eventually(lambda: self.status()["status"] != "building", "the build ends")
+        return self.status().get("reason")
+
+
+def test_one_owner_gets_nothing_of_anothers(e2b, hutch):
+    served = e2b()
+    anns = Build(served)
+    assert anns.upload("hash", archive("note")) == 200
+    assert anns.start(run("echo ran | tee secret")).failure() is None
+    image, = own_images(hutch)
+
+    for method, path, body in (("GET", anns.path + "/status", None), ("DELETE", anns.template, None),
+                               ("GET", anns.template + "/files/hash", None),
+                               ("POST", "/v2" + anns.path, {"fromImage": "host"}),
+                               ("POST", "/v2/sandboxes", {"templateID": "ann/app"}),
+                               ("POST", "/v2/sandboxes", {"templateID": anns.template[11:]})):
+        assert served.http(method, path, body, x_api_key=served.other_key)[0] == 404, path
+    assert "no image" in Build(served, key=served.other_key).start(image=image).failure()["message"]
+    assert "no image" in served.server.sdk(
+        f"return machines.create({{ name: 'a', image: '{image}' }}).catch(String)")
+
+    bobs = Build(served, key=served.other_key)
+    assert not bobs.link("hash")["present"]
+    assert bobs.start(run("echo ran | tee secret")).failure() is None and "ran" in bobs.said()
+
+
+def test_bad_requests_are_refused(e2b):
+    served = e2b("--max-snapshots", "1", "--max-disks-size", "1M")
+    for body in ({}, {"name": "a/b"}, {"name": "../a"}, {"name": "a:"}, {"name": "a", "tags": [1]},
+                 {"name": "a", "cpuCount": 0}, {"name": "a", "cpuCount": 99},
+                 {"name": "a", "memoryMB": 512, "maxMemoryMB": 513}):
+        assert served.http("POST", "/v3/templates", body)[0] == 400, body
+    build = Build(served)
+    assert served.http("POST", "/v3/templates", {"name": "second"})[0] == 429
+    assert served.http("PATCH", "/v2" + build.template, {"public": True})[0] == 501
+    assert served.http("DELETE", "/templates/tags", {"name": "app", "tags": ["default"]})[0] == 400
+    for body, status in (({}, 400), ({"fromImage": "host", "steps": 1}, 400),
+                         ({"fromImage": "host", "fromImageRegistry": {"type": "aws"}}, 501)):
+        assert served.http("POST", "/v2" + build.path, body)[0] == status, body
+
+    url = build.link("one")["url"].removeprefix(served.server.url)
+    assert served.http("PUT", url.replace("/one", "/two"), b"x")[0] == 401
+    assert served.http("GET", build.template + "/files/..%2Fa")[0] == 400
+    with socket.create_connection((served.server.host, served.server.port)) as cut:
+        cut.sendall(f"PUT {url} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nshort".encode())
+        cut.shutdown(socket.SHUT_WR)
+        assert b" 200 " not in cut.recv(4096)
+    assert not build.link("one")["present"]
+    assert [build.upload(name, b"no tar") for name in "abcde"] == [200] * 4 + [429]
+
+    def copy(name):
+        return {"type": "COPY", "args": ["note", "/note"], "filesHash": name}
+
+    for step in (copy("a"), copy("missing"), copy("../a"), {"type": "ENV", "args": ["A\nB", ""]},
+                 {"type": "ADD", "args": ["a"]}, {"type": "RUN"}, 5):
+        assert Build(served).start(step).failure()["step"] == "1", step
+    assert served.http("POST", "/v2" + build.start().path, {"fromImage": "host"})[0] == 400
+    assert build.failure() is None
+    assert served.http("POST", "/v3/templates", {"name": "app:more"})[0] == 429
+
+
+def test_a_build_ends_with_its_server_and_a_template_does_not(e2b, hutch):
+    served = e2b()
+    assert Build(served).start(run("echo old >note")).failure() is None
+    assert Build(served).start(run("echo kept >note")).failure() is None
+    cut, deleted = (Build(served, name).start(run("echo began; sleep 600")) for name in ("app", "b"))
+    eventually(lambda: "began" in cut.said() and "began" in deleted.said(), "both have begun")
+    assert served.http("DELETE", "/templates/b")[0] == 204
+    served.server.process.kill()
+    served.server.process.wait()
+
+    cut.served = served = e2b()
+    assert "stopped" in cut.failure()["message"] and "began" in cut.said()
+    assert hutch.inside(served.create(templateID="app")["sandboxID"], "cat note") == "kept\n"
+    assert len(own_images(hutch)) == 1
+
+
+def test_a_clients_pull_does_not_reach_the_host(e2b):
+    with socket.create_server(("127.0.0.1", 0)) as registry:
+        failure = Build(e2b()).start(image=f"127.0.0.1:{registry.getsockname()[1]}/app").failure()
+        assert failure["step"] == "base" and "cannot pull" in failure["message"]
+        assert select.select([registry], [], [], 0)[0] == []
+
+
+def test_the_operator_names_an_image_that_has_no_user(e2b, hutch, tmp_path, runs_images):
+    hutch.ok("image", "import", "-q", "tiny", oci.write(tmp_path / "tiny", oci.BASE, Env=["A=1"]))
+    served = e2b("--template", "base=tiny", "--template", "gone=missing")
+    with ThreadPoolExecutor(8) as pool:
+        handles = list(pool.map(lambda _: served.create(), range(8)))
+    script = "id -un; pwd; echo $A; touch a /code/a /usr/local/a"
+    assert hutch.inside(handles[0]["sandboxID"], script) == "user\n/home/user\n1\n"
+    assert Build(served).start(run("[ $A = 1 ]"), image="docker.io/library/tiny").failure() is None
+    assert "missing" in served.http("POST", "/v2/sandboxes", {"templateID": "gone"})[1]["message"]
+
+
+def test_the_command_line_builds_and_lists(e2b, tmp_path):
+    served = e2b()
+    (tmp_path / "Dockerfile").write_text("FROM e2bdev/base\nRUN echo made$((1 + 1))\n")
+
+    def template(*words):
+        return served.javascript(JAVASCRIPT / "node_modules/.bin/e2b", "template", *words)
+
+    assert "made2" in template("create", "tool", "--path", tmp_path)
+    assert "tool" in template("list")
+    template("unpublish", "tool", "--yes")
+    assert "templates.Update" in served.succeeded()
