@@ -113,7 +113,7 @@ endif()
 hutch_static_program(hutch-keeper hutch_layers keeper keeper/git keeper/sync)
 hutch_static_program(hutch-tether hutch_static action/runner/tether)
 hutch_static_program(hutch-guest hutch_jail guest guest/files guest/changes guest/process
-                     guest/eval)
+                     guest/eval guest/detached)
 
 # hutch-image, which alone links libarchive. All but its main() is a library, for the fuzz targets.
 hutch_sources(sources image image/steps)

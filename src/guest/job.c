@@ -1,7 +1,7 @@
 #include "guest/job.h"
 
+#include <poll.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/wait.h>
 #include <utlist.h>
@@ -168,18 +168,9 @@ void job_on_running(struct job *job, void (*on_running)(void *payload))
     job->on_running = on_running;
 }
 
-pid_t job_pid(const struct job *job)
+pid_t job_pid(struct job *job)
 {
-    pid_t pid = job->child.pid;
-    if (!pid || !job->child.has_subreaper)
-        return pid;
-
-    /* The command is its subreaper's first child. */
-    char path[64];
-    snprintf(path, sizeof(path), "/proc/%d/task/%d/children", pid, pid);
-    AUTO(buffer_done) struct buffer children = {0};
-    io_read_file(AT_FDCWD, path, 1 << 16, &children, NULL);
-    return (pid_t)strtol(buffer_text(&children), NULL, 10);
+    return job->child.pid ? spawn_command_pid(&job->child) : 0;
 }
 
 size_t jobs_count(void)
@@ -325,6 +316,7 @@ static void finish(struct job *job, struct message verdict)
     event_clear(&job->report_closed);
     struct ending ending = judge(job, verdict);
     ending.outlasted_grace = job->outlasted_grace;
+    ending.pid = job->child.command;
     DL_DELETE(jobs, job);
     job_close_stdio(&job->stdio);
     if (job->on_end)
@@ -334,12 +326,15 @@ static void finish(struct job *job, struct message verdict)
     free(job);
 }
 
-/* A successful exec closes the report pipe without writing to it. */
+/* A successful exec closes the report pipe with no report in it. */
 static void on_report(evutil_socket_t fd, short what, void *payload)
 {
     struct job *job = payload;
     int size;
-    if (ioctl(fd, FIONREAD, &size) == 0 && size == 0)
+    spawn_command_pid(&job->child);
+    if (job->child.has_subreaper && poll(&(struct pollfd){fd, POLLIN}, 1, 0) == 0)
+        event_add(job->report_closed, NULL); /* that was only its pid */
+    else if (ioctl(fd, FIONREAD, &size) == 0 && size == 0)
         job->on_running(job->payload);
 }
 

@@ -16,6 +16,7 @@ struct ending {
     const hutch_error *failure; /* if hutch itself failed; the other members are then unset */
     bool is_host_full;          /* it ran out of disk because the host did */
     bool outlasted_grace;       /* it, or another in its group, was killed by job_stop */
+    pid_t pid;                  /* of its first process, or 0 if it had none */
 };
 
 /* Called once, from the event loop, when the command has ended. If it was killed, all its
@@ -49,7 +50,7 @@ void job_on_running(struct job *job, void (*on_running)(void *payload));
 void job_close_stdio(int (*stdio)[3]);
 
 /* Its first process, or 0 until it has one. */
-pid_t job_pid(const struct job *job);
+pid_t job_pid(struct job *job);
 /* How many are running, and not idle. */
 size_t jobs_count(void);
 /* Puts OUTCOME, and EXIT_CODE or SIGNAL, or the failure. */

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "base/io.h"
+#include "guest/detached/stop.h"
 #include "guest/guest.h"
 #include "guest/job.h"
 #include "guest/process/services.h"
@@ -91,6 +92,7 @@ void guest_stop(bool is_shutdown)
         return;
     if (services_note_stop(is_shutdown))
         peer_send(&guest.keeper, &(struct frame){.type = KEEPER_STOP});
+    detached_note_stop();
     guest.stopping = true;
     kill(-1, SIGTERM);
     poll_for_end(-1, 0, NULL);

@@ -77,18 +77,23 @@ void outlet_resume(struct outlet *outlet)
         event_active(outlet->event, EV_READ, 0);
 }
 
-void outlet_finish(struct outlet *outlet)
+size_t relay_count_held(int fd, bool is_terminal)
 {
     int held = 0;
-    if (outlet->fd < 0)
-        return;
     /* A PTY under-reports how much it has buffered, but returns EAGAIN only when it is empty. */
-    if (outlet->is_terminal)
+    if (is_terminal)
         held = 4 * IO_DEFAULT_PIPE;
     else
-        ioctl(outlet->fd, FIONREAD, &held);
-    outlet->left = (size_t)held;
-    if (held == 0)
+        ioctl(fd, FIONREAD, &held);
+    return (size_t)held;
+}
+
+void outlet_finish(struct outlet *outlet)
+{
+    if (outlet->fd < 0)
+        return;
+    outlet->left = relay_count_held(outlet->fd, outlet->is_terminal);
+    if (outlet->left == 0)
         abandon(outlet);
     else
         outlet_resume(outlet);
@@ -104,7 +109,8 @@ void outlet_close(struct outlet *outlet)
 static size_t write_some(struct inlet *inlet, const char *data, size_t size)
 {
     ssize_t written = write(inlet->fd, data, size);
-    if (written < 0 && errno != EAGAIN)
+    inlet->is_broken = written < 0 && errno != EAGAIN;
+    if (inlet->is_broken)
         inlet_close(inlet);
     if (written < 0)
         return 0;
@@ -117,9 +123,8 @@ static size_t write_some(struct inlet *inlet, const char *data, size_t size)
     return (size_t)written;
 }
 
-static void on_writable(evutil_socket_t fd, short what, void *payload)
+static void write_pending(struct inlet *inlet)
 {
-    struct inlet *inlet = payload;
     struct buffer *pending = &inlet->pending;
     size_t written =
         write_some(inlet, pending->data + inlet->written, pending->size - inlet->written);
@@ -135,6 +140,14 @@ static void on_writable(evutil_socket_t fd, short what, void *payload)
         inlet_close(inlet);
     else if (pending->size == 0)
         event_del(inlet->event);
+}
+
+static void on_writable(evutil_socket_t fd, short what, void *payload)
+{
+    struct inlet *inlet = payload;
+    write_pending(inlet);
+    if (inlet->fd < 0 && inlet->on_closed)
+        inlet->on_closed(inlet->stream);
 }
 
 hutch_status inlet_start(struct inlet *inlet, struct stream *stream, int fd, hutch_error **err)

@@ -26,6 +26,8 @@ void outlet_resume(struct outlet *outlet);
 void outlet_finish(struct outlet *outlet);
 void outlet_close(struct outlet *outlet);
 
+/* The most that a pipe, or a PTY's master, has to be read now. */
+size_t relay_count_held(int fd, bool is_terminal);
 /* Takes *fd, and reads and drops all that is written to it from now on. */
 void relay_discard(int *fd);
 
@@ -41,6 +43,9 @@ struct inlet {
     bool ending;
     bool is_terminal; /* end of input is sent as ^D */
     bool mid_line;    /* ending the input then takes two ^D */
+    bool is_broken;   /* its reader has gone */
+    /* If set, called last when it closes by itself, from the event loop. */
+    void (*on_closed)(struct stream *stream);
 };
 
 /* Takes `fd`, even on failure. */

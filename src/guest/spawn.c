@@ -139,6 +139,8 @@ static void build_environment(struct message request, const struct user *user, s
         strv_addf(&account, "HOME=%s", is_build && !*user->name ? "/" : user->home);
     if (*user->name && !is_build && (!is_own || !getenv("USER")))
         strv_addf(&account, "USER=%s", user->name);
+    if (*user->name && message_has(request, GUEST_TAG_LOGIN))
+        strv_addf(&account, "LOGNAME=%s", user->name);
     strv_extend(env, is_build ? NULL : (const char *const *)environ);
     env_put_all(env, strv_list(&account));
 
@@ -174,6 +176,24 @@ static void use_null_input(void)
         dup2(fd, STDIN_FILENO);
 }
 
+static hutch_status enter_directory(struct message request, const struct user *user,
+                                    hutch_error **err)
+{
+    AUTO(buffer_done) struct buffer in_home = {0};
+    const char *rest = message_string(request, GUEST_TAG_HOME_CWD);
+    if (rest)
+        buffer_printf(&in_home, "%s%s", user->home, rest);
+    TRY(buffer_check(&in_home, err));
+    const char *cwd = rest ? buffer_text(&in_home) : message_string(request, GUEST_TAG_CWD);
+    if (chdir(cwd) == 0)
+        return HUTCH_OK;
+    if (!message_has(request, GUEST_TAG_LOGIN))
+        cannot_start("enter", cwd);
+    if (errno == ENOENT)
+        return error_set(err, HUTCH_ERR_INVALID, "cwd '%.1000s' does not exist", cwd);
+    return error_set(err, HUTCH_ERR_INVALID, "cannot enter '%.1000s': %s", cwd, strerror(errno));
+}
+
 static hutch_status run_program(struct message request, const struct user *user, hutch_error **err)
 {
     AUTO(strv_done) struct strv argv = {0};
@@ -182,8 +202,7 @@ static hutch_status run_program(struct message request, const struct user *user,
     build_environment(request, user, &env);
     TRY(strv_check(&argv, err));
     TRY(strv_check(&env, err));
-    const char *cwd = message_string(request, GUEST_TAG_CWD);
-    if (argv.count == 0 || !cwd)
+    if (argv.count == 0 || !message_string(request, GUEST_TAG_CWD))
         return error_set(err, HUTCH_ERR_PROTOCOL, "the request names no command");
 
     int control = (int)message_number(request, GUEST_TAG_CONTROL_FD);
@@ -191,8 +210,7 @@ static hutch_status run_program(struct message request, const struct user *user,
         return error_errno(err, errno, "give the interpreter its socket");
     if (message_number(request, GUEST_TAG_NO_INPUT))
         use_null_input();
-    if (chdir(cwd) < 0)
-        cannot_start("enter", cwd);
+    TRY(enter_directory(request, user, err));
     if (message_number(request, GUEST_TAG_COLUMNS) && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0)
         return error_errno(err, errno, "give the command its terminal");
     guest_reset_child();
@@ -272,7 +290,11 @@ static __attribute__((noreturn)) void child_main(struct task task, int socket, b
                                                  int report)
 {
     hutch_error *err = NULL;
-    if (!has_subreaper || subreaper_fork(&err) == HUTCH_OK)
+    if (has_subreaper) { /* the report then starts with the command's pid */
+        subreaper_fork(&err);
+        io_write_all(report, &(pid_t){getpid()}, sizeof(pid_t));
+    }
+    if (!err)
         run(&task, socket, &report, &err);
 
     struct buffer fields = {0};
@@ -309,7 +331,7 @@ static hutch_status fork_child(const struct task *task, int socket, struct child
     if (pid < 0)
         return error_errno(err, errnum, "start a process in the box");
     has_spawned = true;
-    *out = (struct child){pid, has_subreaper, take_fd(&report)};
+    *out = (struct child){pid, has_subreaper, take_fd(&report), has_subreaper ? 0 : pid};
     return HUTCH_OK;
 }
 
@@ -349,9 +371,18 @@ bool spawn_give_early(const struct task *task, struct child *out)
     return is_given;
 }
 
+pid_t spawn_command_pid(struct child *child)
+{
+    if (!child->command && child->report >= 0 &&
+        read(child->report, &child->command, sizeof(pid_t)) != sizeof(pid_t))
+        child->command = 0;
+    return child->command;
+}
+
 bool spawn_read_report(struct child *child, hutch_error **failure)
 {
     char report[MAX_REPORT];
+    spawn_command_pid(child);
     ssize_t size = child->report < 0 ? 0 : read(child->report, report, sizeof(report));
     close_fd(&child->report);
     if (size > 0)

@@ -10,6 +10,7 @@ struct child {
     pid_t pid;
     bool has_subreaper; /* `pid` is the command's subreaper, and not the command */
     int report;         /* a pipe on which the child reports why it could not start */
+    pid_t command;      /* see spawn_command_pid */
 };
 
 struct task {
@@ -26,6 +27,9 @@ void spawn_early(const struct frame *scope);
 /* Gives that process the task, which needs no `scope`. Returns false if there is none that can take
  * it. Either way, there is none afterwards. */
 bool spawn_give_early(const struct task *task, struct child *out);
+
+/* The command's own pid, or 0 if its subreaper has yet to fork it. */
+pid_t spawn_command_pid(struct child *child);
 
 /* Call once the child has ended. Returns whether its program started, and sets *failure if hutch
  * was at fault. */

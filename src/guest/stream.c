@@ -12,9 +12,11 @@ struct connection {
 };
 
 static operation_fn *const operations[] = {
-    [GUEST_EXEC] = exec_start,       [GUEST_LISTEN] = listen_start,   [GUEST_FILES] = files_start,
-    [GUEST_CHANGES] = changes_start, [GUEST_PROCESS] = process_start, [GUEST_TEND] = maintain_start,
-    [GUEST_DIAL] = dial_start,       [GUEST_EVAL] = eval_start,
+    [GUEST_EXEC] = exec_start,         [GUEST_LISTEN] = listen_start,
+    [GUEST_FILES] = files_start,       [GUEST_CHANGES] = changes_start,
+    [GUEST_PROCESS] = process_start,   [GUEST_TEND] = maintain_start,
+    [GUEST_DIAL] = dial_start,         [GUEST_EVAL] = eval_start,
+    [GUEST_DETACHED] = detached_start,
 };
 
 static size_t stream_count;

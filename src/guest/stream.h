@@ -29,7 +29,7 @@ struct stream {
 typedef hutch_status operation_fn(struct stream *stream, struct message request, hutch_error **err);
 
 operation_fn exec_start, listen_start, dial_start, files_start, changes_start, process_start,
-    maintain_start, eval_start;
+    maintain_start, eval_start, detached_start;
 
 /* Serves a client on `fd`, which it takes. */
 void connection_start(int fd);

@@ -59,7 +59,8 @@ enum guest_operation {
     GUEST_TEND,
     /* PORT -> a socket that is connecting to that port of the loopback, as a descriptor */
     GUEST_DIAL,
-    GUEST_EVAL, /* see eval.h */
+    GUEST_EVAL,     /* see eval.h */
+    GUEST_DETACHED, /* see detached.h */
 };
 
 enum guest_tag {
@@ -84,6 +85,9 @@ enum guest_tag {
     GUEST_TAG_NO_INPUT,   /* for a command: its stdin should be /dev/null */
     GUEST_TAG_CONTROL_FD, /* for a command: a number at which it also gets the stdin it was given */
     GUEST_TAG_BUILD_STEP, /* its files become an image, so no account is added to them */
+    /* For a command: it gets LOGNAME, and a directory that it cannot enter is an error. */
+    GUEST_TAG_LOGIN,
+    GUEST_TAG_HOME_CWD, /* in place of CWD: what to append to the user's home */
     /* Tags from here on mean what their operation's header says. */
     GUEST_TAG_FIRST_OWN = 64,
 };

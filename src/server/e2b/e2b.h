@@ -82,9 +82,9 @@ struct e2b_call {
     json_t *query, *body;
     struct e2b_sandbox sandbox; /* let go when the call ends */
     unsigned failure_status;    /* if set, a failure's HTTP status */
+    uint64_t deadline;          /* from Connect-Timeout-Ms, or HUTCH_FOREVER */
 
     /* Private. */
-    uint64_t deadline;
     struct connect_reader reader;
     struct buffer reply_headers; /* names and values, each with its NUL */
     bool has_begun, has_ended;
