@@ -8,6 +8,7 @@
  *   PROVIDER/snapshot/OWNER/NAME/VERSION        see resources.h
  *   PROVIDER/checkpoint/OWNER/MACHINE-ID/NAME
  *   PROVIDER/disk/OWNER/NAME
+ *   PROVIDER/template/OWNER/NAME                a dialect's
  *   PROVIDER/route/MACHINE-ID/NAME              see port_map.h
  *   PROVIDER/port/MACHINE-ID/NAME */
 #pragma once

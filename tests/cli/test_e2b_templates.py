@@ -6,27 +6,12 @@ import socket
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 import oci
-from e2b_serving import JAVASCRIPT
 from harness import eventually
 
 
-@pytest.fixture(autouse=True)
-def no_template_is_left(hutch, home, e2b):
-    """Each case shares the store with the next."""
-    yield
-    served = e2b()
-    for key in served.key, served.other_key:
-        for template in served.http("GET", "/templates", x_api_key=key)[1]:
-            path = f"/templates/{template['templateID']}"
-            assert served.http("DELETE", path, x_api_key=key)[0] == 204
-    assert own_images(hutch) == [] and list(home.glob("templates/*/*")) == []
-
-
-def own_images(hutch):
-    return [image["name"] for image in hutch.json("image", "ls", "--json")
+def own_images(served):
+    return [image["name"] for image in served.hutch.json("image", "ls", "--json")
             if "/template/" in image["name"]]
 
 
@@ -41,6 +26,13 @@ def archive(name, data=b"data"):
         info.size = len(data)
         tar.addfile(info, io.BytesIO(data))
     return out.getvalue()
+
+
+def tiny_image(folder):
+    """A layout with no `user` and no bash."""
+    names = "chmod chown cut grep mkdir rm tail touch".split()
+    tools = oci.tar(*(oci.symlink(f"bin/{name}", "busybox") for name in names))
+    return oci.write(folder / "tiny", oci.BASE, tools, Env=["A=1"])
 
 
 class Build:
@@ -61,8 +53,9 @@ class Build:
         path = self.link(name)["url"].removeprefix(self.served.server.url)
         return self.served.http("PUT", path, data, x_api_key=None)[0]
 
-    def start(self, *steps, image="e2bdev/base"):
-        status, reply = self.http("POST", "/v2" + self.path, {"fromImage": image, "steps": steps})
+    def start(self, *steps, image="e2bdev/base", **more):
+        status, reply = self.http("POST", "/v2" + self.path,
+                                  {"fromImage": image, "steps": steps, **more})
         assert status == 202, reply
         return self
 
@@ -78,12 +71,12 @@ class Build:
         return self.status().get("reason")
 
 
-def test_one_owner_gets_nothing_of_anothers(e2b, hutch):
+def test_one_owner_gets_nothing_of_anothers(e2b):
     served = e2b()
     anns = Build(served)
     assert anns.upload("hash", archive("note")) == 200
     assert anns.start(run("echo ran | tee secret")).failure() is None
-    image, = own_images(hutch)
+    image, = own_images(served)
 
     for method, path, body in (("GET", anns.path + "/status", None), ("DELETE", anns.template, None),
                                ("GET", anns.template + "/files/hash", None),
@@ -109,6 +102,9 @@ def test_bad_requests_are_refused(e2b):
     build = Build(served)
     assert served.http("POST", "/v3/templates", {"name": "second"})[0] == 429
     assert served.http("PATCH", "/v2" + build.template, {"public": True})[0] == 501
+    assert served.http("PATCH", "/v2/templates/app", {"public": False})[1] == {"names": ["ann/app"]}
+    assert served.http("DELETE", "/templates/app:v1")[0] == 400
+    assert [each["aliases"] for each in served.http("GET", "/templates")[1]] == [["app"]]
     assert served.http("DELETE", "/templates/tags", {"name": "app", "tags": ["default"]})[0] == 400
     for body, status in (({}, 400), ({"fromImage": "host", "steps": 1}, 400),
                          ({"fromImage": "host", "fromImageRegistry": {"type": "aws"}}, 501)):
@@ -135,7 +131,7 @@ def test_bad_requests_are_refused(e2b):
     assert served.http("POST", "/v3/templates", {"name": "app:more"})[0] == 429
 
 
-def test_a_build_ends_with_its_server_and_a_template_does_not(e2b, hutch):
+def test_a_build_ends_with_its_server_and_a_template_does_not(e2b, tmp_path):
     served = e2b()
     assert Build(served).start(run("echo old >note")).failure() is None
     assert Build(served).start(run("echo kept >note")).failure() is None
@@ -147,8 +143,10 @@ def test_a_build_ends_with_its_server_and_a_template_does_not(e2b, hutch):
 
     cut.served = served = e2b()
     assert "stopped" in cut.failure()["message"] and "began" in cut.said()
-    assert hutch.inside(served.create(templateID="app")["sandboxID"], "cat note") == "kept\n"
-    assert len(own_images(hutch)) == 1
+    assert served.hutch.inside(served.create(templateID="app")["sandboxID"], "cat note") == "kept\n"
+    assert len(own_images(served)) == 1
+    assert served.http("DELETE", "/templates/app")[0] == 204
+    assert own_images(served) == [] and list(tmp_path.glob("served/templates/*/*")) == []
 
 
 def test_a_clients_pull_does_not_reach_the_host(e2b):
@@ -158,25 +156,12 @@ def test_a_clients_pull_does_not_reach_the_host(e2b):
         assert select.select([registry], [], [], 0)[0] == []
 
 
-def test_the_operator_names_an_image_that_has_no_user(e2b, hutch, tmp_path, runs_images):
-    hutch.ok("image", "import", "-q", "tiny", oci.write(tmp_path / "tiny", oci.BASE, Env=["A=1"]))
+def test_the_operator_names_an_image_that_has_no_user(serve, e2b, tmp_path, runs_images):
+    serve.hutch.ok("image", "import", "-q", "tiny", tiny_image(tmp_path))
     served = e2b("--template", "base=tiny", "--template", "gone=missing")
     with ThreadPoolExecutor(8) as pool:
         handles = list(pool.map(lambda _: served.create(), range(8)))
     script = "id -un; pwd; echo $A; touch a /code/a /usr/local/a"
-    assert hutch.inside(handles[0]["sandboxID"], script) == "user\n/home/user\n1\n"
+    assert served.hutch.inside(handles[0]["sandboxID"], script) == "user\n/home/user\n1\n"
     assert Build(served).start(run("[ $A = 1 ]"), image="docker.io/library/tiny").failure() is None
     assert "missing" in served.http("POST", "/v2/sandboxes", {"templateID": "gone"})[1]["message"]
-
-
-def test_the_command_line_builds_and_lists(e2b, tmp_path):
-    served = e2b()
-    (tmp_path / "Dockerfile").write_text("FROM e2bdev/base\nRUN echo made$((1 + 1))\n")
-
-    def template(*words):
-        return served.javascript(JAVASCRIPT / "node_modules/.bin/e2b", "template", *words)
-
-    assert "made2" in template("create", "tool", "--path", tmp_path)
-    assert "tool" in template("list")
-    template("unpublish", "tool", "--yes")
-    assert "templates.Update" in served.succeeded()

@@ -1,5 +1,6 @@
 /* A client's pull runs in a box. So it has none of the operator's logins, and the network policy
- * judges each connection, wherever a registry redirects it. The image is then its template's own. */
+ * judges each connection, wherever a registry redirects it. The image is then its template's own.
+ */
 #include <limits.h>
 #include <stdio.h>
 
@@ -71,10 +72,11 @@ static hutch_status fetch(struct build *build, hutch_sandbox *box, const char *r
     strv_add(&argv, login.user);
     TRY(strv_check(&argv, err));
 
-    hutch_run_options options = HUTCH_RUN_OPTIONS(
-        .input = login.password, .input_size = strlen(login.password), .timeout_ms = HUTCH_FOREVER,
-        .max_output_bytes = 2048, .on_output = build_log_output, .payload = &build->log,
-        .cancel = build->cancel);
+    hutch_run_options options =
+        HUTCH_RUN_OPTIONS(.input = login.password, .input_size = strlen(login.password),
+                          .timeout_ms = HUTCH_FOREVER, .max_output_bytes = 2048,
+                          .on_output = build_log_output, .payload = &build->log,
+                          .cancel = build->cancel);
     TRY(hutch_sandbox_exec(box, strv_list(&argv), &options, &result, err));
     if (hutch_result_exit_code(result) == 0)
         return HUTCH_OK;
@@ -101,9 +103,10 @@ static void *send_archive(void *payload)
 {
     struct sender *sender = payload;
     AUTO(hutch_result_freep) hutch_result *result = NULL;
-    hutch_run_options options = HUTCH_RUN_OPTIONS(
-        .flags = HUTCH_RUN_BYTES | HUTCH_RUN_NO_CAPTURE, .timeout_ms = HUTCH_FOREVER,
-        .on_output = send_piece, .payload = sender, .cancel = sender->cancel);
+    hutch_run_options options =
+        HUTCH_RUN_OPTIONS(.flags = HUTCH_RUN_BYTES | HUTCH_RUN_NO_CAPTURE,
+                          .timeout_ms = HUTCH_FOREVER, .on_output = send_piece, .payload = sender,
+                          .cancel = sender->cancel);
     hutch_sandbox_exec(sender->box, ARGS("cat", ARCHIVE), &options, &result, NULL);
     close_fd(&sender->pipe);
     return NULL;
@@ -145,7 +148,8 @@ static struct slice shortest_name(const char *name)
     name = text_after(name, "docker.io/") ?: name;
     name = text_after(name, "library/") ?: name;
     const char *tag = strrchr(name, ':');
-    return (struct slice){name, tag && !strcmp(tag, ":latest") ? (size_t)(tag - name) : strlen(name)};
+    return (struct slice){name,
+                          tag && !strcmp(tag, ":latest") ? (size_t)(tag - name) : strlen(name)};
 }
 
 static bool is_same_image(const char *one, const char *other)
@@ -196,6 +200,7 @@ hutch_status base_image_find(struct build *build, char out[IMAGE_NAME_SIZE], boo
     if (find_stored(images, out, true) && !json_is_true(json_object_get(build->request, "force")))
         return HUTCH_OK;
     hutch_status status = pull(build, reference, out, err);
-    return status == HUTCH_OK ? HUTCH_OK
-                              : error_wrap(err, status, "cannot pull the image '%.255s'", reference);
+    return status == HUTCH_OK
+               ? HUTCH_OK
+               : error_wrap(err, status, "cannot pull the image '%.255s'", reference);
 }

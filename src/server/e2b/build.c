@@ -175,11 +175,13 @@ static hutch_status make_image(struct run *run, hutch_error **err)
     char uploads[PATH_MAX];
     snprintf(uploads, sizeof(uploads), "%s/" TEMPLATE_UPLOADS, build->folder.data);
     uint64_t cpus = MAX(json_member_count(build->record, "cpuCount"), USUAL_CPUS);
-    hutch_build_options options = HUTCH_BUILD_OPTIONS(
-        .flags = HUTCH_BUILD_SUDO, .on_step = log_step, .on_output = log_output, .payload = run,
-        .cancel = build->cancel, .cpus = run->limits_cpus ? (double)MIN(cpus, server.quota.cpus) : 0,
-        .memory_bytes = MAX(json_member_count(build->record, "memoryMB") << 20, template_memory_megabytes() << 20),
-        .disk_bytes = server.quota.own_bytes);
+    hutch_build_options options =
+        HUTCH_BUILD_OPTIONS(.flags = HUTCH_BUILD_SUDO, .on_step = log_step, .on_output = log_output,
+                            .payload = run, .cancel = build->cancel,
+                            .cpus = run->limits_cpus ? (double)MIN(cpus, server.quota.cpus) : 0,
+                            .memory_bytes = MAX(json_member_count(build->record, "memoryMB") << 20,
+                                                template_memory_megabytes() << 20),
+                            .disk_bytes = server.quota.own_bytes);
     hutch_status status = recipe_build(&run->recipe, run->image, uploads, &options, err);
     return status == HUTCH_OK ? HUTCH_OK : explain_step(run, status, err);
 }
@@ -200,10 +202,9 @@ static hutch_status read_image(struct run *run, hutch_error **err)
     const char *workdir = run->recipe.workdir ? json_member_text(image, "workingDir") : NULL;
     const char *command = json_member_text(run->build->request, "startCmd");
     const char *ready = json_member_text(run->build->request, "readyCmd");
-    json_t *start = *command || *ready
-                        ? json_pack("{ss ss ss ss*}", "command", command, "ready", ready, "user",
-                                    run->recipe.user, "cwd", workdir)
-                        : json_incref(json_object_get(run->parent, "start"));
+    json_t *start = *command || *ready ? json_pack("{ss ss ss ss*}", "command", command, "ready",
+                                                   ready, "user", run->recipe.user, "cwd", workdir)
+                                       : json_incref(json_object_get(run->parent, "start"));
     json_t *more = !start && (*command || *ready)
                        ? NULL
                        : json_pack("{ss ss* so*}", "user", run->recipe.user, "workdir", workdir,
@@ -228,7 +229,8 @@ static hutch_status try_image(struct run *run, hutch_error **err)
     if (!box)
         TRY(build_box(build, options, &box, err));
 
-    hutch_run_options asking = HUTCH_RUN_OPTIONS(.max_output_bytes = PATH_MAX, .cancel = build->cancel);
+    hutch_run_options asking =
+        HUTCH_RUN_OPTIONS(.max_output_bytes = PATH_MAX, .cancel = build->cancel);
     TRY(hutch_sandbox_run(box, "cd || cd /; printf %s \"$PWD\"", &asking, &home, err));
     const char *path = hutch_result_output(home, HUTCH_STREAM_STDOUT, NULL);
     if (json_object_set_new(build->record, "home", json_text(*path == '/' ? path : "/")) < 0)

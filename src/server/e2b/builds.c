@@ -14,7 +14,8 @@ enum {
     MAX_RUNNING = 4, /* of one owner; the rest wait their turn */
     MAX_STARTED = 32,
     BUILD_MS = 60 * 60 * 1000,
-    UPLOAD_KEPT_MS = 60 * 60 * 1000, /* for a build that was requested earlier, and is still to run */
+    UPLOAD_KEPT_MS =
+        60 * 60 * 1000, /* for a build that was requested earlier, and is still to run */
     LEAST_MEGABYTES = 128,
     MAX_COMMANDS = 16 << 10, /* since each sandbox has them in its record */
 };
@@ -38,12 +39,11 @@ static hutch_status read_range(const json_t *body, const char *least_key, const 
     if (least < floor || most < floor)
         return error_set(err, HUTCH_ERR_INVALID, "'%s' must be at least %d",
                          least < floor ? least_key : most_key, (int)floor);
-    least = least == HUTCH_FOREVER && most != HUTCH_FOREVER && floor > 1
-                ? most < 1024 ? most : 1024
-                : least;
+    least = least == HUTCH_FOREVER && most != HUTCH_FOREVER && floor > 1 ? most < 1024 ? most : 1024
+                                                                         : least;
     if (least != HUTCH_FOREVER && most != HUTCH_FOREVER && (most < least || (most - least) % step))
-        return error_set(err, HUTCH_ERR_INVALID, "'%s' must be '%s' plus a multiple of %d", most_key,
-                         least_key, (int)step);
+        return error_set(err, HUTCH_ERR_INVALID, "'%s' must be '%s' plus a multiple of %d",
+                         most_key, least_key, (int)step);
     if ((least != HUTCH_FOREVER &&
          json_object_set_new(record, least_key, json_number_or_null(least)) < 0) ||
         (most != HUTCH_FOREVER && json_object_set_new(record, most_key, json_number_or_null(most))))
@@ -60,7 +60,8 @@ static hutch_status read_size(const json_t *body, json_t *record, hutch_error **
     if (free_megabytes > template_disk_megabytes())
         return error_set(err, HUTCH_ERR_INVALID, "a sandbox here has %d MiB of free disk",
                          (int)template_disk_megabytes());
-    uint64_t cpus = json_member_count(record, "maxCpuCount") ?: json_member_count(record, "cpuCount");
+    uint64_t cpus =
+        json_member_count(record, "maxCpuCount") ?: json_member_count(record, "cpuCount");
     uint64_t megabytes =
         json_member_count(record, "maxMemoryMB") ?: json_member_count(record, "memoryMB");
     /* Clients would take HUTCH_ERR_QUOTA for a limit on their rate of calls. */
@@ -94,8 +95,8 @@ static hutch_status make_id(char out[BUILD_ID_SIZE], hutch_error **err)
     return HUTCH_OK;
 }
 
-static hutch_status add_build(const char *owner, const char *name, const char *build, json_t *record,
-                              json_t **template, hutch_error **err)
+static hutch_status add_build(const char *owner, const char *name, const char *build,
+                              json_t *record, json_t **template, hutch_error **err)
 {
     char id[E2B_ID_SIZE];
     json_t *now = json_object_get(record, "createdAt");
@@ -103,11 +104,12 @@ static hutch_status add_build(const char *owner, const char *name, const char *b
     TRY(io_random_hex(id, sizeof(id), err));
     TRY(template_get(owner, name, template, err));
     if (!*template)
-        *template = json_pack("{ss ss sO s{} s{}}", "id", id, "name", name, "createdAt", now, "tags",
-                              "builds");
+        *template = json_pack("{ss ss sO s{} s{}}", "id", id, "name", name, "createdAt", now,
+                              "tags", "builds");
     if (json_object_set(json_object_get(*template, "builds"), build, record) < 0 ||
         json_object_set_new(*template, "buildCount",
-                            json_number_or_null(json_member_count(*template, "buildCount") + 1)) < 0)
+                            json_number_or_null(json_member_count(*template, "buildCount") + 1)) <
+            0)
         return error_no_memory(err);
 
     json_auto_t *once_built = json_deep_copy(*template);
@@ -144,9 +146,10 @@ hutch_status e2b_request_build(struct e2b_call *call, hutch_error **err)
     TRY(make_id(id, err));
     TRY(add_build(owner, name.name, id, record, &template, err));
     return e2b_reply(call, 202,
-                     json_pack("{sO ss sb so sO s[s]}", "templateID", json_object_get(template, "id"),
-                               "buildID", id, "public", false, "names",
-                               template_names(owner, template), "tags", tags, "aliases", name.name),
+                     json_pack("{sO ss sb so sO s[s]}", "templateID",
+                               json_object_get(template, "id"), "buildID", id, "public", false,
+                               "names", template_names(owner, template), "tags", tags, "aliases",
+                               name.name),
                      err);
 }
 
@@ -165,9 +168,9 @@ static hutch_status conclude(struct build *build, json_t *reason, hutch_error **
     json_t *stored;
     LOCKED(&templates_lock);
     TRY(find_build(build->owner, build->template, build->id, &template, &stored, err));
-    if (json_object_update_new(build->record,
-                               json_pack("{ss sI sO*}", "status", reason ? "error" : "ready",
-                                         "finishedAt", (json_int_t)clock_wall(), "reason", reason)) ||
+    if (json_object_update_new(
+            build->record, json_pack("{ss sI sO*}", "status", reason ? "error" : "ready",
+                                     "finishedAt", (json_int_t)clock_wall(), "reason", reason)) ||
         json_object_set(json_object_get(template, "builds"), build->id, build->record) < 0)
         return error_no_memory(err);
     if (!reason) {
@@ -243,7 +246,8 @@ static void *run_job(void *payload)
         status = conclude(build, NULL, &err);
     if (status != HUTCH_OK)
         fail(build, status, end, &err);
-    uploads_trim(build->folder.data, json_member_count(build->record, "createdAt") - UPLOAD_KEPT_MS);
+    uploads_trim(build->folder.data,
+                 json_member_count(build->record, "createdAt") - UPLOAD_KEPT_MS);
     template_sweep(build->owner, build->template);
     return NULL;
 }
@@ -296,8 +300,9 @@ static hutch_status claim_build(struct e2b_call *call, struct job *job, hutch_er
     snprintf(build->template, sizeof(build->template), "%s", json_member_text(template, "id"));
     snprintf(build->id, sizeof(build->id), "%s", call->parts[1]);
     e2b_digest(ARGS(json_member_text(call->body, "fromImage")), pulled);
-    if (json_object_update_new(record, json_pack("{ss sI ss}", "status", "building", "server",
-                                                 (json_int_t)server.started_at, "pulled", pulled)) ||
+    if (json_object_update_new(record,
+                               json_pack("{ss sI ss}", "status", "building", "server",
+                                         (json_int_t)server.started_at, "pulled", pulled)) ||
         !(build->record = json_deep_copy(record)) || !(build->request = json_deep_copy(call->body)))
         return error_no_memory(err);
     TRY(hutch_cancel_new(&build->cancel, err));
@@ -360,8 +365,9 @@ hutch_status e2b_show_build(struct e2b_call *call, hutch_error **err)
     TRY(template_folder(owner, json_member_text(template, "id"), &folder, err));
     TRY(build_log_read(call, folder.data, id, &entries, err));
     return e2b_reply(call, 200,
-                     json_pack("{sO ss sO s[] sO sO*}", "templateID", json_object_get(template, "id"),
-                               "buildID", id, "status", json_object_get(build, "status"), "logs",
-                               "logEntries", entries, "reason", json_object_get(build, "reason")),
+                     json_pack("{sO ss sO s[] sO sO*}", "templateID",
+                               json_object_get(template, "id"), "buildID", id, "status",
+                               json_object_get(build, "status"), "logs", "logEntries", entries,
+                               "reason", json_object_get(build, "reason")),
                      err);
 }

@@ -1,20 +1,30 @@
-/* A built-in template is the operator's image with a few layers on top, which the builder makes when
- * it is first wanted. So a create costs no more than one from any image. */
+/* A built-in template is the operator's image with a few layers on top, which the builder makes
+ * when it is first wanted. So a create costs no more than one from any image. */
 #include <stdio.h>
+#include <utlist.h>
 
 #include "base/clock.h"
 #include "base/env.h"
 #include "server/e2b/recipe.h"
 #include "server/e2b/templates.h"
+#include "server/report.h"
 
 enum {
     /* It is built again, mostly from the cache, in case the operator has changed its source. */
     FRESH_MS = 60 * 1000
 };
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* held during a build */
-static pthread_mutex_t times_lock = PTHREAD_MUTEX_INITIALIZER;
-static json_t *times; /* maps each source to the clock_now() until which its image is fresh */
+/* The image that was made from one source. It lasts as long as the server. */
+struct prepared {
+    char source[IMAGE_NAME_SIZE];
+    bool exists, is_being_made;
+    uint64_t fresh_until;
+    struct prepared *next;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_ended = PTHREAD_COND_INITIALIZER;
+static struct prepared *all;
 
 bool built_in_find(const struct template_name *name, const char **image)
 {
@@ -25,17 +35,38 @@ bool built_in_find(const struct template_name *name, const char **image)
            (!*name->tag || strcmp(name->tag, DEFAULT_TAG) == 0);
 }
 
-static uint64_t fresh_until(const char *source)
+static struct prepared *find_prepared(const char *source)
 {
-    LOCKED(&times_lock);
-    return json_member_count(times, source);
+    LOCKED(&lock);
+    struct prepared *each = all;
+    while (each && strcmp(each->source, source) != 0)
+        each = each->next;
+    if (!each && (each = calloc(1, sizeof(*each)))) {
+        snprintf(each->source, sizeof(each->source), "%s", source);
+        LL_PREPEND(all, each);
+    }
+    return each;
 }
 
-static void set_fresh_until(const char *source, uint64_t time)
+/* Whether the caller is to make it. Others wait for that only if there is no image yet. */
+static bool take_turn(struct prepared *prepared, bool *exists)
 {
-    LOCKED(&times_lock);
-    times = times ?: json_object();
-    json_object_set_new(times, source, json_integer((json_int_t)time));
+    LOCKED(&lock);
+    while (prepared->is_being_made && !prepared->exists)
+        pthread_cond_wait(&has_ended, &lock);
+    *exists = prepared->exists;
+    if (prepared->is_being_made || clock_now() < prepared->fresh_until)
+        return false;
+    return prepared->is_being_made = true;
+}
+
+static void end_turn(struct prepared *prepared, bool exists, bool is_settled)
+{
+    LOCKED(&lock);
+    prepared->is_being_made = false;
+    prepared->exists = exists;
+    prepared->fresh_until = is_settled ? clock_deadline(FRESH_MS) : 0;
+    pthread_cond_broadcast(&has_ended);
 }
 
 static hutch_status make(const char *source, const char *name, hutch_error **err)
@@ -46,22 +77,29 @@ static hutch_status make(const char *source, const char *name, hutch_error **err
     return recipe_build(&recipe, name, "/", &options, err);
 }
 
+/* `host` has the user already, so it serves as it is on a host that can build nothing. */
 hutch_status built_in_prepare(const char *source, char out[IMAGE_NAME_SIZE], hutch_error **err)
 {
     source = source ?: "host";
+    struct prepared *prepared = find_prepared(source);
+    bool exists;
+    if (!prepared)
+        return error_no_memory(err);
     snprintf(out, IMAGE_NAME_SIZE, SERVER_IMAGES "built-in/%s", source);
-    if (clock_now() < fresh_until(source))
-        return HUTCH_OK;
-
-    LOCKED(&lock);
-    uint64_t until = fresh_until(source);
-    if (clock_now() < until)
-        return HUTCH_OK;
-    /* Meanwhile other creates take the image as it is, if there is one. */
-    set_fresh_until(source, until ? HUTCH_FOREVER >> 1 : 0);
-    hutch_status status = make(source, out, err);
-    set_fresh_until(source, status == HUTCH_OK ? clock_deadline(FRESH_MS) : 0);
-    if (status == HUTCH_OK)
-        return HUTCH_OK;
-    return error_wrap(err, HUTCH_ERR_UNAVAILABLE, "cannot make a template of the image '%s'", source);
+    if (take_turn(prepared, &exists)) {
+        hutch_status status = make(source, out, err);
+        exists |= status == HUTCH_OK;
+        bool can_go_on = exists || strcmp(source, "host") == 0;
+        end_turn(prepared, exists, can_go_on);
+        if (status != HUTCH_OK)
+            error_wrap(err, HUTCH_ERR_UNAVAILABLE, "cannot make a template of the image '%s'",
+                       source);
+        if (!can_go_on)
+            return HUTCH_ERR_UNAVAILABLE;
+        if (status != HUTCH_OK)
+            report_failure("build", err);
+    }
+    if (!exists)
+        snprintf(out, IMAGE_NAME_SIZE, "%s", source);
+    return HUTCH_OK;
 }

@@ -23,23 +23,23 @@ static const char login_shell[] = "unset " NEWLINE "; cd \"${2:-$HOME}\" 2>/dev/
 /* These run as root, with whatever sh and tools the image has. */
 #define PROLOGUE "set -e; PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\n"
 
-#define ADD_USER                                                                              \
-    "id -u \"$1\" >/dev/null 2>&1 || {\n"                                                     \
-    "    id=1000 shell=/bin/sh\n"                                                             \
-    "    [ ! -x /bin/bash ] || shell=/bin/bash\n"                                             \
+#define ADD_USER                                                                                 \
+    "id -u \"$1\" >/dev/null 2>&1 || {\n"                                                        \
+    "    id=1000 shell=/bin/sh\n"                                                                \
+    "    [ ! -x /bin/bash ] || shell=/bin/bash\n"                                                \
     "    while grep -qs \"^[^:]*:[^:]*:$id:\" /etc/passwd /etc/group; do id=$((id + 1)); done\n" \
-    "    for table in /etc/passwd /etc/group; do\n"                                           \
-    "        [ -z \"$(tail -c 1 $table 2>/dev/null)\" ] || echo >>$table\n"                   \
-    "    done\n"                                                                              \
-    "    grep -qs \"^$1:\" /etc/group || echo \"$1:x:$id:\" >>/etc/group\n"                   \
-    "    group=$(grep \"^$1:\" /etc/group | cut -d : -f 3)\n"                                 \
-    "    echo \"$1:x:$id:$group::/home/$1:$shell\" >>/etc/passwd\n"                           \
-    "    [ ! -f /etc/shadow ] || echo \"$1:*::0:99999:7:::\" >>/etc/shadow || :\n"            \
-    "    [ -d \"/home/$1\" ] || {\n"                                                          \
-    "        mkdir -p \"/home/$1\"\n"                                                         \
-    "        [ ! -d /etc/skel ] || cp -R /etc/skel/. \"/home/$1\"\n"                          \
-    "    }\n"                                                                                 \
-    "    chown -R \"$id:$group\" \"/home/$1\"\n"                                              \
+    "    for table in /etc/passwd /etc/group; do\n"                                              \
+    "        [ -z \"$(tail -c 1 $table 2>/dev/null)\" ] || echo >>$table\n"                      \
+    "    done\n"                                                                                 \
+    "    grep -qs \"^$1:\" /etc/group || echo \"$1:x:$id:\" >>/etc/group\n"                      \
+    "    group=$(grep \"^$1:\" /etc/group | cut -d : -f 3)\n"                                    \
+    "    echo \"$1:x:$id:$group::/home/$1:$shell\" >>/etc/passwd\n"                              \
+    "    [ ! -f /etc/shadow ] || echo \"$1:*::0:99999:7:::\" >>/etc/shadow || :\n"               \
+    "    [ -d \"/home/$1\" ] || {\n"                                                             \
+    "        mkdir -p \"/home/$1\"\n"                                                            \
+    "        [ ! -d /etc/skel ] || cp -R /etc/skel/. \"/home/$1\"\n"                             \
+    "    }\n"                                                                                    \
+    "    chown -R \"$id:$group\" \"/home/$1\"\n"                                                 \
     "}\n"
 
 static const char add_user[] = PROLOGUE ADD_USER;
@@ -84,7 +84,8 @@ static size_t count_of(const struct buffer *lines)
 
 static void note_line(const struct recipe *recipe, struct buffer *lines, bool does_work)
 {
-    buffer_append(lines, &(struct recipe_line){recipe->step, does_work}, sizeof(struct recipe_line));
+    buffer_append(lines, &(struct recipe_line){recipe->step, does_work},
+                  sizeof(struct recipe_line));
 }
 
 static void end_line(struct recipe *recipe, bool does_work)
@@ -221,8 +222,8 @@ static hutch_status add_copy(struct recipe *recipe, const json_t *step, const ch
     if (mode[strspn(mode, "01234567")])
         return error_set(err, HUTCH_ERR_INVALID, "'%.80s' is not an octal mode", mode);
 
-    buffer_printf(&recipe->uploads, "FROM scratch AS upload=%d\nADD ./%s /%s/\n", recipe->step, hash,
-                  recipe->scope);
+    buffer_printf(&recipe->uploads, "FROM scratch AS upload=%d\nADD ./%s /%s/\n", recipe->step,
+                  hash, recipe->scope);
     note_line(recipe, &recipe->upload_lines, false);
     note_line(recipe, &recipe->upload_lines, false);
 

@@ -22,7 +22,8 @@ enum {
     LONGEST_PAUSE_MS = 500,
 };
 
-/* A start command that was inherited keeps the user that it had, where the box has more than one. */
+/* A start command that was inherited keeps the user that it had, where the box has more than one.
+ */
 static const char as_user[] = "sudo -n true 2>/dev/null || exec \"$@\"\n"
                               "exec sudo -nEH -u \"$0\" \"PATH=$PATH\" \"$@\"";
 
@@ -43,7 +44,8 @@ static const char *without_ss(const char *command, char out[160])
     unsigned long port = end ? strtoul(end, &end, 10) : 0;
     if (!port || port > UINT16_MAX || strcmp(end, PORT_TEST_END) != 0)
         return command;
-    snprintf(out, 160, "cd /proc/net && grep -qsE ':%04lX 0+:0000 (0A|07) ' tcp tcp6 udp udp6", port);
+    snprintf(out, 160, "cd /proc/net && grep -qsE ':%04lX 0+:0000 (0A|07) ' tcp tcp6 udp udp6",
+             port);
     return out;
 }
 
@@ -111,7 +113,8 @@ static hutch_status await_ready(hutch_sandbox *box, const json_t *words, hutch_c
         TRY(check_start(box, err));
         if (clock_now() >= end)
             return error_set(err, HUTCH_ERR_TIMEOUT, "ready command failed for %d minutes: %s",
-                             READY_MS / 60000, hutch_result_output(result, HUTCH_STREAM_BOTH, NULL));
+                             READY_MS / 60000,
+                             hutch_result_output(result, HUTCH_STREAM_BOTH, NULL));
         TRY(rest(&pause, end, cancel, err));
     }
     return HUTCH_OK;
@@ -127,7 +130,8 @@ hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cance
 static hutch_status watch(const struct build *build, hutch_sandbox *box, hutch_error **err)
 {
     const json_t *start = json_object_get(build->record, "start");
-    int64_t sleep = *json_member_text(start, "command") ? sleep_of(json_member_text(start, "ready")) : 0;
+    int64_t sleep =
+        *json_member_text(start, "command") ? sleep_of(json_member_text(start, "ready")) : 0;
     for (uint64_t end = clock_deadline((uint64_t)MAX(sleep, 0)), pause = FIRST_PAUSE_MS;
          clock_now() < end;) {
         TRY(check_start(box, err));

@@ -41,8 +41,9 @@ static json_t *merged(json_t *one, json_t *other)
 static json_t *size_json(const json_t *build)
 {
     return json_pack(
-        "{sI sI sI sO* sO* ss}", "cpuCount", (json_int_t)(json_member_count(build, "cpuCount") ?: 1),
-        "memoryMB", (json_int_t)(json_member_count(build, "memoryMB") ?: template_memory_megabytes()),
+        "{sI sI sI sO* sO* ss}", "cpuCount",
+        (json_int_t)(json_member_count(build, "cpuCount") ?: 1), "memoryMB",
+        (json_int_t)(json_member_count(build, "memoryMB") ?: template_memory_megabytes()),
         "diskSizeMB", (json_int_t)template_disk_megabytes(), "maxCpuCount",
         json_object_get(build, "maxCpuCount"), "maxMemoryMB", json_object_get(build, "maxMemoryMB"),
         "envdVersion", ENVD_VERSION);
@@ -82,10 +83,10 @@ static json_t *template_json(const char *owner, const json_t *template)
 {
     return json_pack("{sO so sb sb so so sn sn si sO ss}", "templateID",
                      json_object_get(template, "id"), "names", template_names(owner, template),
-                     "public", false, "isDefault", false, "createdAt", time_of(template, "createdAt"),
-                     "updatedAt", time_of(template, "updatedAt"), "createdBy", "lastSpawnedAt",
-                     "spawnCount", 0, "buildCount", json_object_get(template, "buildCount"),
-                     "buildStatus", status_of(template));
+                     "public", false, "isDefault", false, "createdAt",
+                     time_of(template, "createdAt"), "updatedAt", time_of(template, "updatedAt"),
+                     "createdBy", "lastSpawnedAt", "spawnCount", 0, "buildCount",
+                     json_object_get(template, "buildCount"), "buildStatus", status_of(template));
 }
 
 /* A list shows the default build, or else any that is tagged. */
@@ -95,7 +96,8 @@ static json_t *listed_json(const char *owner, const json_t *template)
     const char *id = *default_build(template) ? default_build(template)
                      : any                    ? json_member_text(any, "build")
                                               : NO_BUILD;
-    json_t *own = json_pack("{ss s[O]}", "buildID", id, "aliases", json_object_get(template, "name"));
+    json_t *own =
+        json_pack("{ss s[O]}", "buildID", id, "aliases", json_object_get(template, "name"));
     return merged(merged(template_json(owner, template), own),
                   size_json(JSON_AT(template, "builds", id)));
 }
@@ -160,7 +162,8 @@ hutch_status e2b_list_builds(struct e2b_call *call, hutch_error **err)
         json_auto_t *tags = template_tags_of(template, id);
         if (filter_has(e2b_query(call, "statuses"), json_member_text(build, "status")) &&
             filter_has_any(e2b_query(call, "tags"), tags) &&
-            json_object_set_new(items, e2b_page_key(call, json_member_count(build, "createdAt"), id),
+            json_object_set_new(items,
+                                e2b_page_key(call, json_member_count(build, "createdAt"), id),
                                 merged(build_json(id, build), json_pack("{sO}", "tags", tags))) < 0)
             return error_no_memory(err);
     }

@@ -101,8 +101,9 @@ static hutch_status fail_abandoned(json_t *template, hutch_error **err)
     json_object_foreach (json_object_get(template, "builds"), id, build)
         if (build_is(build, "building") &&
             json_member_count(build, "server") != server.started_at &&
-            json_object_update_new(build, json_pack("{ss s{ss}}", "status", "error", "reason",
-                                                    "message", "the server stopped during the build")))
+            json_object_update_new(build,
+                                   json_pack("{ss s{ss}}", "status", "error", "reason", "message",
+                                             "the server stopped during the build")))
             return error_no_memory(err);
     return HUTCH_OK;
 }
@@ -151,7 +152,8 @@ hutch_status template_find(const char *owner, const char *text, json_t **out, hu
         if (!*out)
             TRY(template_get(owner, name.name, out, err));
     }
-    return *out ? HUTCH_OK : error_set(err, HUTCH_ERR_NOT_FOUND, "template '%.80s' not found", text);
+    return *out ? HUTCH_OK
+                : error_set(err, HUTCH_ERR_NOT_FOUND, "template '%.80s' not found", text);
 }
 
 json_t *template_tags_of(const json_t *template, const char *build)
@@ -194,8 +196,8 @@ hutch_status template_set_tags(json_t *template, const json_t *tags, const char 
     for (size_t i = 0; i < json_array_size(tags); i++) {
         const char *tag = json_string_value(json_array_get(tags, i));
         if (json_member_count(json_object_get(all, tag), "createdAt") <= time &&
-            json_object_set_new(all, tag,
-                                json_pack("{ss sI}", "build", build, "createdAt", (json_int_t)time)))
+            json_object_set_new(
+                all, tag, json_pack("{ss sI}", "build", build, "createdAt", (json_int_t)time)))
             return error_no_memory(err);
     }
     return json_object_size(all) > MAX_TAGS ? too_many_tags(err) : HUTCH_OK;

@@ -39,7 +39,8 @@ static hutch_status check_size(const json_t *body, const char *key, uint64_t own
     if (asked == own || (asked >= least && asked <= most))
         return HUTCH_OK;
     if (!most)
-        return error_set(err, HUTCH_ERR_INVALID, "the template's '%s' is fixed at %d", key, (int)own);
+        return error_set(err, HUTCH_ERR_INVALID, "the template's '%s' is fixed at %d", key,
+                         (int)own);
     return error_set(err, HUTCH_ERR_INVALID, "'%s' must be from %d to %d for this template", key,
                      (int)least, (int)most);
 }
@@ -182,8 +183,11 @@ static hutch_status remove_tags(struct e2b_call *call, hutch_error **err)
 
 static hutch_status forget(const struct e2b_call *call, json_t **template, hutch_error **err)
 {
+    const char *tag = strchr(call->parts[0], ':');
     LOCKED(&templates_lock);
     TRY(template_find(call->api.key.owner, call->parts[0], template, err));
+    if (tag && strcmp(tag + 1, DEFAULT_TAG) != 0)
+        return error_set(err, HUTCH_ERR_INVALID, "a template is deleted whole: leave out the tag");
     return template_forget(call->api.key.owner, *template, err);
 }
 
@@ -207,8 +211,8 @@ static hutch_status update_template(struct e2b_call *call, hutch_error **err)
         return error_set(err, HUTCH_ERR_UNSUPPORTED,
                          "a template cannot be published; the server's operator can name an image "
                          "as one for every owner");
-    return e2b_reply(call, 200,
-                     json_pack("{so}", "names", template_names(call->api.key.owner, template)), err);
+    return e2b_reply(
+        call, 200, json_pack("{so}", "names", template_names(call->api.key.owner, template)), err);
 }
 
 const struct e2b_route e2b_template_routes[] = {

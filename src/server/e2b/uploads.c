@@ -34,7 +34,8 @@ static hutch_status open_uploads(struct e2b_call *call, int *out, hutch_error **
     TRY(template_find(call->api.key.owner, call->parts[0], &template, err));
     if (strcmp(json_member_text(template, "id"), call->parts[0]) != 0 ||
         !recipe_is_hash(call->parts[1]))
-        return error_set(err, HUTCH_ERR_INVALID, "an upload is named by a template's id and a hash");
+        return error_set(err, HUTCH_ERR_INVALID,
+                         "an upload is named by a template's id and a hash");
     TRY(template_folder(call->api.key.owner, call->parts[0], &path, err));
     buffer_printf(&path, "/" TEMPLATE_UPLOADS);
     TRY(buffer_check(&path, err));
@@ -52,11 +53,10 @@ hutch_status e2b_link_upload(struct e2b_call *call, hutch_error **err)
 
     bool has_tls = text_starts_with(server.url, "https:") ||
                    strcmp(e2b_header(call, "x-forwarded-proto"), "https") == 0;
-    const char *url =
-        arena_printf(&call->api.arena, "%s://%s/templates/%s/files/%s?grant=%s",
-                     has_tls ? "https" : "http",
-                     e2b_header(call, call->caller->is_duplex ? ":authority" : "host"),
-                     call->parts[0], call->parts[1], grant);
+    const char *url = arena_printf(
+        &call->api.arena, "%s://%s/templates/%s/files/%s?grant=%s", has_tls ? "https" : "http",
+        e2b_header(call, call->caller->is_duplex ? ":authority" : "host"), call->parts[0],
+        call->parts[1], grant);
     TRY(arena_check(&call->api.arena, err));
     return e2b_reply(call, 201, json_pack("{sb so}", "present", is_present, "url", json_text(url)),
                      err);
@@ -95,11 +95,12 @@ static hutch_status begin_draft(struct draft *draft, const char *owner, uint64_t
     LOCKED(&lock);
     TRY(walk_tree(AT_FDCWD, path.data, &(struct walk){count_bytes, &used}, err));
     if (size > limit || used > limit)
-        return error_set(err, HUTCH_ERR_QUOTA, "%s's uploads may have %" PRIu64 " MiB in all", owner,
-                         limit >> 20);
+        return error_set(err, HUTCH_ERR_QUOTA, "%s's uploads may have %" PRIu64 " MiB in all",
+                         owner, limit >> 20);
     struct statvfs disk;
     if (fstatvfs(draft->folder, &disk) == 0 &&
-        disk.f_bavail * disk.f_frsize < size + MIN(HOST_RESERVE, disk.f_blocks * disk.f_frsize / 10))
+        disk.f_bavail * disk.f_frsize <
+            size + MIN(HOST_RESERVE, disk.f_blocks * disk.f_frsize / 10))
         return error_set(err, HUTCH_ERR_NO_SPACE, "the server's disk is nearly full");
     draft->fd = openat(draft->folder, draft->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (draft->fd < 0 ||
@@ -115,7 +116,8 @@ static hutch_status receive(struct e2b_call *call, int fd, uint64_t left, hutch_
         buffer_truncate(&piece, 0);
         TRY(e2b_read(call, &piece, err));
         if (piece.size ? piece.size > left : left > 0)
-            return error_set(err, HUTCH_ERR_INVALID, "the upload does not match its Content-Length");
+            return error_set(err, HUTCH_ERR_INVALID,
+                             "the upload does not match its Content-Length");
         if (!io_write_all(fd, piece.data, piece.size))
             return error_errno(err, errno, "write the upload");
         left -= piece.size;
