@@ -54,7 +54,7 @@ typedef struct hutch_build_options {
 
     /* For each RUN, as in hutch_sandbox_options with HUTCH_SANDBOX_HOST_SIZE. */
     double cpus;
-    uint64_t memory_bytes, disk_bytes;
+    uint64_t memory_bytes;
     uint64_t no_cache_from; /* as HUTCH_BUILD_NO_CACHE, for the steps from this line on */
 } hutch_build_options;
 #define HUTCH_BUILD_OPTIONS(...)                         \

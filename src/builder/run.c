@@ -58,7 +58,6 @@ static hutch_status start_box(struct run *run, struct buffer *record, hutch_sand
                               .user = builder->has_one_id || run->tree->host ? run->user : NULL);
     given.cpus = builder->options.cpus;
     given.memory_bytes = builder->options.memory_bytes;
-    given.disk_bytes = builder->options.disk_bytes;
     if (builder->options.flags & HUTCH_BUILD_SUDO && !builder->has_one_id &&
         !prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0))
         given.flags |= HUTCH_SANDBOX_SUDO;

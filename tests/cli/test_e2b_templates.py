@@ -135,6 +135,7 @@ def test_a_build_ends_with_its_server_and_a_template_does_not(e2b, tmp_path):
     served = e2b()
     assert Build(served).start(run("echo old >note")).failure() is None
     assert Build(served).start(run("echo kept >note")).failure() is None
+    eventually(lambda: len(own_images(served)) == 1, "the first build's image is removed")
     cut, deleted = (Build(served, name).start(run("echo began; sleep 600")) for name in ("app", "b"))
     eventually(lambda: "began" in cut.said() and "began" in deleted.said(), "both have begun")
     assert served.http("DELETE", "/templates/b")[0] == 204
@@ -144,7 +145,6 @@ def test_a_build_ends_with_its_server_and_a_template_does_not(e2b, tmp_path):
     cut.served = served = e2b()
     assert "stopped" in cut.failure()["message"] and "began" in cut.said()
     assert served.hutch.inside(served.create(templateID="app")["sandboxID"], "cat note") == "kept\n"
-    assert len(own_images(served)) == 1
     assert served.http("DELETE", "/templates/app")[0] == 204
     assert own_images(served) == [] and list(tmp_path.glob("served/templates/*/*")) == []
 

@@ -180,8 +180,7 @@ static hutch_status make_image(struct run *run, hutch_error **err)
                             .payload = run, .cancel = build->cancel,
                             .cpus = run->limits_cpus ? (double)MIN(cpus, server.quota.cpus) : 0,
                             .memory_bytes = MAX(json_member_count(build->record, "memoryMB") << 20,
-                                                template_memory_megabytes() << 20),
-                            .disk_bytes = server.quota.own_bytes);
+                                                template_memory_megabytes() << 20));
     hutch_status status = recipe_build(&run->recipe, run->image, uploads, &options, err);
     return status == HUTCH_OK ? HUTCH_OK : explain_step(run, status, err);
 }
