@@ -1,4 +1,4 @@
-"""E2B's templates over plain HTTP: bad input, owners, quotas, restarts and the operator's images."""
+"""E2B's templates over plain HTTP: bad input, owners, quotas, restarts and mapped images."""
 
 import io
 import select
@@ -78,7 +78,8 @@ def test_one_owner_gets_nothing_of_anothers(e2b):
     assert anns.start(run("echo ran | tee secret")).failure() is None
     image, = own_images(served)
 
-    for method, path, body in (("GET", anns.path + "/status", None), ("DELETE", anns.template, None),
+    for method, path, body in (("GET", anns.path + "/status", None),
+                               ("DELETE", anns.template, None),
                                ("GET", anns.template + "/files/hash", None),
                                ("POST", "/v2" + anns.path, {"fromImage": "host"}),
                                ("POST", "/v2/sandboxes", {"templateID": "ann/app"}),
@@ -136,7 +137,8 @@ def test_a_build_ends_with_its_server_and_a_template_does_not(e2b, tmp_path):
     assert Build(served).start(run("echo old >note")).failure() is None
     assert Build(served).start(run("echo kept >note")).failure() is None
     eventually(lambda: len(own_images(served)) == 1, "the first build's image is removed")
-    cut, deleted = (Build(served, name).start(run("echo began; sleep 600")) for name in ("app", "b"))
+    endless = run("echo began; sleep 600")
+    cut, deleted = Build(served).start(endless), Build(served, "b").start(endless)
     eventually(lambda: "began" in cut.said() and "began" in deleted.said(), "both have begun")
     assert served.http("DELETE", "/templates/b")[0] == 204
     served.server.process.kill()

@@ -25,8 +25,8 @@ def registry(tmp_path, internet):
     certs = tmp_path / "certs"
     certs.mkdir()
     certificate, key = certs / "ca-certificates.crt", tmp_path / "key"
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256",
-                    "-nodes", "-subj", "/CN=test", "-out", certificate, "-keyout", key,
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-nodes", "-subj", "/CN=test",
+                    "-pkeyopt", "ec_paramgen_curve:P-256", "-out", certificate, "-keyout", key,
                     "-addext", "subjectAltName=DNS:ok.test,DNS:private.test"],
                    check=True, capture_output=True)
     (tmp_path / "htpasswd").write_text(LOGIN)
@@ -40,7 +40,8 @@ def registry(tmp_path, internet):
             return client.connect_ex((address, 5000)) == 0
 
     subprocess.run(["mount", "--bind", certs, "/etc/ssl/certs"], check=True)
-    server = subprocess.Popen(["nsenter", "--net", "-t", (internet.folder / "pid").read_text().strip(),
+    pid = (internet.folder / "pid").read_text().strip()
+    server = subprocess.Popen(["nsenter", "--net", "--target", pid,
                                "docker-registry", "serve", tmp_path / "registry.yml"],
                               stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     try:
@@ -60,7 +61,8 @@ def test_a_pull_has_only_its_clients_login_and_reach(serve, e2b, registry, tmp_p
     served = e2b(env={"REGISTRY_AUTH_FILE": str(logins)})
     login = {"fromImageRegistry": {"type": "registry", "username": "me", "password": "hunter2"}}
 
-    assert Build(served).start(run("[ $A = 1 ]"), image="ok.test:5000/app", **login).failure() is None
+    own = Build(served).start(run("[ $A = 1 ]"), image="ok.test:5000/app", **login)
+    assert own.failure() is None
     stranger = Build(served, key=served.other_key).start(image="ok.test:5000/app")
     assert "authentication required" in stranger.failure()["message"]
     assert "cannot pull" in Build(served).start(image="private.test:5000/app",

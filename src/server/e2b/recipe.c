@@ -314,7 +314,7 @@ static hutch_status blame(struct recipe *recipe, const char *file, hutch_status 
 }
 
 hutch_status recipe_build(struct recipe *recipe, const char *name, const char *uploads,
-                          const hutch_build_options *given, hutch_error **err)
+                          const hutch_build_options *options, hutch_error **err)
 {
     if (recipe->uploads.failed || recipe->text.failed || recipe->upload_lines.failed ||
         recipe->lines.failed)
@@ -326,15 +326,15 @@ hutch_status recipe_build(struct recipe *recipe, const char *name, const char *u
 
     char file[32];
     snprintf(file, sizeof(file), "/proc/self/fd/%d", fd);
-    hutch_build_options options = *given;
-    options.flags |= HUTCH_BUILD_NO_PULL | HUTCH_BUILD_KEEP_LINKS;
-    options.file = file;
-    options.args = ARGS(NEWLINE "=\n");
+    hutch_build_options all = *options;
+    all.flags |= HUTCH_BUILD_NO_PULL | HUTCH_BUILD_KEEP_LINKS;
+    all.file = file;
+    all.args = ARGS(NEWLINE "=\n");
     if (recipe->forced_line)
-        options.no_cache_from = count_of(&recipe->upload_lines) + recipe->forced_line;
+        all.no_cache_from = count_of(&recipe->upload_lines) + recipe->forced_line;
 
     hutch_error *cause = NULL;
-    hutch_status status = hutch_image_build(server.provider, name, uploads, &options, &cause);
+    hutch_status status = hutch_image_build(server.provider, name, uploads, &all, &cause);
     if (status != HUTCH_OK)
         status = blame(recipe, file, status, cause, err);
     hutch_error_free(cause);

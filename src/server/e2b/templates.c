@@ -95,15 +95,15 @@ static hutch_status find_any(const struct e2b_call *call, const char *text,
                                                   : status;
 }
 
-hutch_status e2b_template_plan(struct e2b_call *call, const char *text, struct e2b_plan *plan,
+hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
                                hutch_error **err)
 {
-    struct template_name name;
+    struct template_name parts;
     json_auto_t *template = NULL;
     const char *source = NULL;
-    TRY(find_any(call, text, &name, &template, &source, err));
-    TRY(template ? plan_built(call, template, name.tag, plan, err)
-                 : plan_built_in(call, name.name, source, plan, err));
+    TRY(find_any(call, name, &parts, &template, &source, err));
+    TRY(template ? plan_built(call, template, parts.tag, plan, err)
+                 : plan_built_in(call, parts.name, source, plan, err));
     return arena_check(&call->api.arena, err);
 }
 
