@@ -15,6 +15,9 @@ extern "C" {
 enum {
     /* Let a pull use plain HTTP, or a certificate that cannot be verified. */
     HUTCH_IMAGE_INSECURE = 1 << 0,
+    /* For an import: read and verify even the layers that the store has. Otherwise an image that
+     * only names a layer's digest gets that layer, so use this for one from a stranger. */
+    HUTCH_IMAGE_UNTRUSTED = 1 << 1,
 };
 
 /* `step` is a line for people, and comes again as its bytes add up. `total` is 0 if unknown. */

@@ -190,7 +190,7 @@ static hutch_status add_layer(struct build *build, int folder, size_t index,
 {
     const struct image_manifest *manifest = &build->manifest;
     struct path layer = layer_path(build, chain, false);
-    if (push(build, &layer, NULL) == HUTCH_OK) {
+    if (!build->is_untrusted && push(build, &layer, NULL) == HUTCH_OK) {
         progress_begin(build->progress, 0, "layer %zu of %zu is here already", index + 1,
                        manifest->layers.count);
         return HUTCH_OK;
@@ -219,7 +219,7 @@ static hutch_status add_layers(struct build *build, int folder, const char *name
     for (size_t i = 0; i < count; i++)
         chains[i] = i ? digest_chain(&chains[i - 1], &diffs[i]) : diffs[0];
 
-    size_t done = count;
+    size_t done = build->is_untrusted ? 0 : count;
     for (; done > 0; done--) {
         struct path whole = layer_path(build, &chains[done - 1], true);
         if (push(build, &whole, NULL) == HUTCH_OK)

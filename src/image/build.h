@@ -15,6 +15,7 @@ struct build {
     const char *draft; /* a folder to work in */
     const struct ids *ids;
     struct progress *progress;
+    bool is_untrusted; /* as HUTCH_IMAGE_UNTRUSTED */
 
     /* The results. */
     struct image_manifest manifest;

@@ -90,7 +90,8 @@ static hutch_status perform(struct import *self, const struct frame *request, hu
         return error_set(err, HUTCH_ERR_PROTOCOL, "the request is malformed");
     snprintf(self->draft, sizeof(self->draft), STORE_TRASH "/%s", id);
     self->ids = ids_of_caller();
-    self->build = (struct build){self->draft, &self->ids, &self->progress};
+    self->build = (struct build){self->draft, &self->ids, &self->progress,
+                                 message_number(request->body, IMAGE_TAG_UNTRUSTED)};
 
     /* Anyone who wants to remove the draft waits for this lock. */
     TRY(locks_open(AT_FDCWD, &self->locks, err));

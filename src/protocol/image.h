@@ -45,4 +45,5 @@ enum image_tag {
     IMAGE_TAG_STEP,
     IMAGE_TAG_DONE,
     IMAGE_TAG_TOTAL,
+    IMAGE_TAG_UNTRUSTED,
 };

@@ -43,7 +43,8 @@ static hutch_status add(hutch_provider *provider, const struct image_source *sou
 {
     hutch_image_options options;
     TRY(OPTIONS_COPY(&options, given, err));
-    TRY(options_check_flags(options.flags, HUTCH_IMAGE_INSECURE, err));
+    TRY(options_check_flags(
+        options.flags, HUTCH_IMAGE_INSECURE | (source->path ? HUTCH_IMAGE_UNTRUSTED : 0), err));
     TRY(check_provider(provider, err));
     TRY(image_check_name(source->name, err));
     TRY(cancel_check(options.cancel, err));

@@ -68,10 +68,10 @@ def put_blob(layout, kind, data):
     return {"mediaType": MEDIA + kind, "digest": digest(data), "size": len(data)}
 
 
-def put_image(layout, layers, architecture=ARCHITECTURE, **settings):
-    """Returns the descriptor of its manifest."""
+def put_image(layout, layers, architecture=ARCHITECTURE, claims=None, **settings):
+    """Returns the descriptor of its manifest. A forged one `claims` to have other layers."""
     config = {"os": "linux", "architecture": architecture, "config": settings,
-              "rootfs": {"type": "layers", "diff_ids": [digest(layer) for layer in layers]}}
+              "rootfs": {"type": "layers", "diff_ids": list(map(digest, claims or layers))}}
     return put_blob(layout, "manifest.v1+json", {
         "schemaVersion": 2,
         "config": put_blob(layout, "config.v1+json", config),

@@ -50,11 +50,12 @@ def start_gateway(hutch, *words, env=None, **options):
     return Server(url, process)
 
 
-def certificate(folder, name, names="IP:127.0.0.1"):
+def certificate(folder, name, names="IP:127.0.0.1", is_authority=True):
     """The paths of a new self-signed certificate and of its key."""
+    constraints = [] if is_authority else ["-addext", "basicConstraints=critical,CA:FALSE"]
     paths = folder / f"{name}.pem", folder / f"{name}.key"
     subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
                     "ec_paramgen_curve:P-256", "-nodes", "-subj", f"/CN={name}", "-addext",
-                    f"subjectAltName={names}", "-out", paths[0], "-keyout", paths[1]],
+                    f"subjectAltName={names}", *constraints, "-out", paths[0], "-keyout", paths[1]],
                    check=True, capture_output=True)
     return paths

@@ -45,7 +45,7 @@ def test_python_makes_every_call(e2b):
 
 
 def test_over_tls_they_speak_http2(e2b, tmp_path):
-    pem, key = certificate(tmp_path, "server")
+    pem, key = certificate(tmp_path, "server", is_authority=False)  # as rustls wants
     served = e2b("--tls-cert", pem, "--tls-key", key)
     for area in [AREA] if AREA else ["commands", "files"]:
         run_javascript(served, area, NODE_EXTRA_CA_CERTS=str(pem))

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+import oci
 from harness import PATIENCE, eventually
 from internet import CDN, PRIVATE, needs_internet
 from test_e2b_templates import Build, run, tiny_image
@@ -67,3 +68,9 @@ def test_a_pull_has_only_its_clients_login_and_reach(serve, e2b, registry, tmp_p
     assert "authentication required" in stranger.failure()["message"]
     assert "cannot pull" in Build(served).start(image="private.test:5000/app",
                                                 **login).failure()["message"]
+
+    forged = oci.write(tmp_path / "forged", oci.tar(oci.entry("junk")), claims=[oci.BASE])
+    skopeo("--dest-creds", "me:hunter2", f"oci:{forged}", "docker://ok.test:5000/forged")
+    thief = Build(served, key=served.other_key).start(image="ok.test:5000/forged", **login)
+    assert "does not match its digest" in thief.failure()["message"]
+    served.hutch.ok("image", "import", "trusted", forged)

@@ -87,6 +87,7 @@ static hutch_status add(hutch_provider *self, const struct image_source *source,
     AUTO(buffer_done) struct buffer fields = {0};
     message_put_string(&fields, IMAGE_TAG_REFERENCE, source->reference);
     message_put_number(&fields, IMAGE_TAG_INSECURE, options->flags & HUTCH_IMAGE_INSECURE);
+    message_put_number(&fields, IMAGE_TAG_UNTRUSTED, options->flags & HUTCH_IMAGE_UNTRUSTED);
     TRY(ask(&import, home, source->name, &fields, file, err));
 
     struct frame ready;

@@ -122,14 +122,15 @@ static hutch_status import(const struct build *build, hutch_sandbox *box, const 
     TRY(io_pipe(&archive, &sender.pipe, err));
     snprintf(path, sizeof(path), "/proc/self/fd/%d", archive);
 
-    hutch_image_options options = HUTCH_IMAGE_OPTIONS(.cancel = build->cancel);
+    hutch_image_options options =
+        HUTCH_IMAGE_OPTIONS(.flags = HUTCH_IMAGE_UNTRUSTED, .cancel = build->cancel);
     hutch_status status = thread_start(&thread, send_archive, &sender, err);
     if (status == HUTCH_OK)
         status = hutch_image_import(server.provider, name, path, &options, err);
     close_fd(&archive);
     thread_join(&thread);
     close_fd(&sender.pipe);
-    return status;
+    return status == HUTCH_ERR_DATA_LOSS ? HUTCH_ERR_INVALID : status; /* the image's fault */
 }
 
 static hutch_status pull(struct build *build, const char *reference, const char *name,
