@@ -1,11 +1,12 @@
 #include "keeper/trust.h"
 
 #include <stdio.h>
-#include <strings.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/env.h"
 #include "base/io.h"
+#include "keeper/trust_setting.h"
 #include "protocol/trust.h"
 #include "wire/keystore.h"
 
@@ -46,20 +47,13 @@ static bool add_file(struct strv *certificates, struct strv *added, const char *
     return strv_search(added, path) || certificates->count > before;
 }
 
-/* Only the first line that sets it counts, so that a box cannot have any number of files read. */
 static void add_setting(struct strv *certificates, struct strv *added, const char *file,
                         const char *name)
 {
     AUTO(buffer_done) struct buffer text = {0};
-    char key[32], path[256];
-    if (!read_plain(file, &text))
-        return;
-    for (char *rest = text.data, *line; (line = strsep(&rest, "\r\n"));)
-        if (sscanf(line, " %31[^= \t]%*[= \t\"]%255[^\"]", key, path) == 2 &&
-            strcasecmp(key, name) == 0) {
-            add_file(certificates, added, path);
-            return;
-        }
+    char path[TRUST_SETTING_SIZE];
+    if (read_plain(file, &text) && trust_setting_find(text.data, name, path))
+        add_file(certificates, added, path);
 }
 
 static bool add_system(struct strv *certificates, struct strv *added)
