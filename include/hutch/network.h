@@ -8,6 +8,17 @@
 extern "C" {
 #endif
 
+/* Starts an entry of `credentials` that is a header rule: headers:HOST[:PORT]=LINES. It changes the
+ * headers of HTTPS requests to a NAME or *.NAME, in lower case. It sets no variable and allows no
+ * host. Only one rule applies to a request: that of its exact name, or else of the longest
+ * wildcard. To revoke one, give its part before the `=`. Each line is one of:
+ *
+ *   set NAME: VALUE    in place of any that the request has
+ *   remove NAME
+ *   expect VALUE       unless the request's header has this value, the next `set` removes it
+ *   redact TEXT        masks it in answers, if it has 4 bytes or more. Nothing else is masked */
+#define HUTCH_HEADER_RULE "headers:"
+
 /* Replaces the policy, which is given as in hutch_sandbox_options. When this returns, the
  * connections that it does not allow have been cut. The sandbox may be in any state. */
 HUTCH_API hutch_status hutch_sandbox_set_network(hutch_sandbox *sandbox, hutch_network network,

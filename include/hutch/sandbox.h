@@ -157,7 +157,8 @@ typedef struct hutch_sandbox_options {
     const hutch_volume *volumes;
     size_t volume_count;
     /* Up to 256 of NAME, *.NAME, ADDRESS and ADDRESS/BITS, each with an optional :PORT.
-     * @NAME stands for one of hutch_network_lists (network.h). */
+     * @NAME stands for one of hutch_network_lists (network.h). deny:ADDRESS[/BITS] takes those
+     * addresses out of HUTCH_NETWORK_ALL, so that only the other entries open them. */
     const char *const *allow;
     /* Where commands and relative paths start. It is made if it is missing. Default, and the start
      * of a relative one: the snapshot's, the image's, or else /workspace. */
@@ -166,7 +167,7 @@ typedef struct hutch_sandbox_options {
      * VALUE, it is that of NAME in `env` or `secrets`, or else in this process. In the box NAME
      * holds a placeholder, which becomes the value in the headers and the query of HTTPS requests
      * to those hosts. That allows them. A fork has them too, and a snapshot never does. Only for
-     * the local provider. */
+     * the local provider. An entry may also be a header rule (network.h). */
     const char *const *credentials;
 } hutch_sandbox_options;
 #define HUTCH_SANDBOX_OPTIONS(...)                         \
@@ -263,6 +264,10 @@ typedef struct hutch_update_options {
      * A placeholder never changes, so running programs get the new value. */
     const char *const *credentials;
     const char *const *revoke; /* credentials' names; the connections that used them are cut */
+    /* A hutch_network and its list, as for hutch_sandbox_set_network. No request passes between the
+     * change of policy and that of the credentials. Only for the local provider. */
+    uint64_t network;
+    const char *const *allow;
 } hutch_update_options;
 #define HUTCH_UPDATE_OPTIONS(...)                         \
     {                                                     \

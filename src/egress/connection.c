@@ -196,10 +196,11 @@ static enum reach reach_of(const struct connection *self)
     struct egress *egress = self->egress;
     if (!inside_is_stand_in(self->address))
         return egress_reach(egress, self->address, self->port);
-    if (!proxy_name_looks_public(self->host) &&
-        !learned_real_address(&egress->learned, self->address))
+    uint32_t real = learned_real_address(&egress->learned, self->address);
+    if (!proxy_name_looks_public(self->host) && !real)
         return REACH_BY_PRIVATE_NAME;
-    return egress->policy.network == HUTCH_NETWORK_ALL ? REACH_ALWAYS : REACH_BY_NAME;
+    bool is_all = egress->policy.network == HUTCH_NETWORK_ALL;
+    return is_all && !policy_denies(&egress->policy, real) ? REACH_ALWAYS : REACH_BY_NAME;
 }
 
 static const char *judge(struct connection *self)
@@ -247,7 +248,7 @@ static void start_relay(struct connection *self)
     const struct policy *hosts = &self->egress->injection.hosts;
     self->diversion.awaits_hello =
         hosts->count && !self->is_forwarded &&
-        (self->is_inspected ||
+        (self->is_inspected || injection_rules_port(&self->egress->injection, self->port) ||
          learned_find(&self->egress->learned, self->address, hosts, REACH_BY_NAME, self->port));
     self->inspector.web_only |= !is_open(self, self->host);
     event_clear(&self->expiry);
@@ -395,6 +396,9 @@ static bool stays(const struct connection *self)
         return is_allowed && injection_has_host(&egress->injection, self->host, self->port) &&
                (!self->was_open || is_open(self, self->host));
     bool has_spoken = self->relay.shared && !self->diversion.awaits_hello;
+    const char *asked = *self->diversion.asked ? self->diversion.asked : self->host;
+    if (has_spoken && injection_rules_host(&egress->injection, asked, self->port))
+        return false; /* its requests would go on without their new header rule */
     return self->reach == REACH_ALWAYS ||
            (self->is_inspected && (has_spoken ? is_open(self, self->host) : is_allowed));
 }

@@ -12,9 +12,10 @@ hutch_status diversion_take(struct diversion *self, const struct injection *inje
     if (kind == HELLO_PARTIAL && data.size > 0)
         return HUTCH_OK;
 
-    if (kind != HELLO_WHOLE || !host_name_tidy(name, strlen(name), self->host) ||
-        !injection_has_host(injection, self->host, port))
-        *self->host = '\0';
+    if (kind != HELLO_WHOLE || !host_name_tidy(name, strlen(name), self->asked))
+        *self->asked = '\0';
+    if (injection_has_host(injection, self->asked, port))
+        memcpy(self->host, self->asked, sizeof(self->host));
     self->awaits_hello = false;
     *out = self->held;
     self->held = (struct buffer){0};

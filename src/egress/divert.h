@@ -8,7 +8,8 @@
 struct diversion {
     bool awaits_hello;
     struct buffer held;
-    char host[HOST_NAME_SIZE]; /* "" unless the connection is to be decrypted */
+    char asked[HOST_NAME_SIZE]; /* what the hello named, or "" */
+    char host[HOST_NAME_SIZE];  /* the same, but "" unless the connection is to be decrypted */
 };
 
 /* Holds the client's bytes until they are a whole hello, or cannot become one. Then it clears

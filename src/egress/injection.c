@@ -6,7 +6,7 @@
 #include "base/env.h"
 #include "base/io.h"
 #include "base/process.h"
-#include "policy/credential.h"
+#include "policy/header_rule.h"
 #include "protocol/injector.h"
 #include "protocol/trust.h"
 
@@ -106,9 +106,13 @@ hutch_status injection_set(struct injection *self, struct message record, hutch_
     AUTO(buffer_done) struct buffer hosts = {0};
     buffer_done(&self->credentials);
     policy_done(&self->hosts);
+    policy_done(&self->ruled);
     message_put_fields(&self->credentials, record, TAG_BIT(RECORD_CREDENTIAL));
+    header_rules_put_hosts(&hosts, record);
+    hutch_status status = policy_read(&self->ruled, message_of(&hosts), err);
     credentials_put_hosts(&hosts, record);
-    hutch_status status = buffer_check(hosts.failed ? &hosts : &self->credentials, err);
+    if (status == HUTCH_OK)
+        status = buffer_check(hosts.failed ? &hosts : &self->credentials, err);
     if (status == HUTCH_OK && hosts.size)
         status = policy_read(&self->hosts, message_of(&hosts), err);
     if (status == HUTCH_OK && hosts.size)
@@ -129,6 +133,14 @@ hutch_status injection_adopt_trust(struct injection *self, const char *const *va
         stop(self);
     }
     return HUTCH_OK;
+}
+
+bool injection_rules_port(const struct injection *self, uint16_t port)
+{
+    for (size_t i = 0; i < self->ruled.count; i++)
+        if (self->ruled.rules[i].port == port)
+            return true;
+    return false;
 }
 
 hutch_status injection_take(struct injection *self, struct relay *relay, const char *host,
@@ -174,4 +186,5 @@ void injection_done(struct injection *self)
     buffer_done(&self->credentials);
     buffer_done(&self->authorities);
     policy_done(&self->hosts);
+    policy_done(&self->ruled);
 }

@@ -14,6 +14,7 @@ struct injection {
     struct egress_log *log;
     struct buffer credentials; /* RECORD_CREDENTIAL fields */
     struct policy hosts;       /* theirs */
+    struct policy ruled;       /* those of them that have a header rule */
     /* INJECTOR_TAG_AUTHORITY fields. Their keys are in no file, and last as long as the keeper. */
     struct buffer authorities;
 };
@@ -30,6 +31,15 @@ static inline bool injection_has_host(const struct injection *self, const char *
 {
     return policy_allows_name(&self->hosts, host, port);
 }
+
+static inline bool injection_rules_host(const struct injection *self, const char *host,
+                                        uint16_t port)
+{
+    return policy_allows_name(&self->ruled, host, port);
+}
+
+/* A header rule holds however the box came by the address, so each hello to its port is read. */
+bool injection_rules_port(const struct injection *self, uint16_t port);
 
 /* Puts the injector between a relay and its server, which has been sent nothing. `is_open` is as
  * INJECTOR_TAG_IS_OPEN. */

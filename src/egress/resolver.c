@@ -98,8 +98,9 @@ static void deny(struct dns_client *client, enum dns_code code, const char *why)
  * network. */
 static bool may_be_told(struct egress *egress, uint32_t address, const char *name)
 {
+    enum reach reach = egress_reach(egress, address, 0);
     return !inside_is_stand_in(address) &&
-           policy_admits(&egress->policy, egress_reach(egress, address, 0), name, 0);
+           (reach == REACH_BY_NAME || policy_admits(&egress->policy, reach, name, 0));
 }
 
 static void answer_addresses(struct dns_client *client, const uint32_t *found, size_t found_count)
@@ -124,7 +125,7 @@ static bool is_for_proxy(const struct dns_client *client)
 }
 
 /* A proxy resolves a name for itself, so it gets none that is known or likely to lead to a closed
- * address. Behind one, the host often cannot resolve outside names at all. */
+ * or denied address. Behind one, the host often cannot resolve outside names at all. */
 static bool gets_stand_in(const struct dns_client *client, const struct lookup_result *result)
 {
     struct egress *egress = client->egress;
@@ -132,7 +133,8 @@ static bool gets_stand_in(const struct dns_client *client, const struct lookup_r
     if (!is_for_proxy(client))
         return false;
     for (size_t i = 0; i < result->count; i++)
-        if (egress_is_closed(egress, result->addresses[i]))
+        if (egress_is_closed(egress, result->addresses[i]) ||
+            policy_denies(&egress->policy, result->addresses[i]))
             return false;
     return result->count || proxy_name_looks_public(name) ||
            policy_admits(&egress->policy, REACH_BY_PRIVATE_NAME, name, 0);

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
-#include "policy/credential.h"
+#include "policy/header_rule.h"
 #include "protocol/injector.h"
 #include "wire/certificate.h"
 
@@ -62,6 +62,7 @@ hutch_status authorities_configure(struct message request, struct message creden
     AUTO(policy_done) struct policy all = {0};
     AUTO(strv_done) struct strv names = {0};
     credentials_put_hosts(&hosts, credentials);
+    header_rules_put_hosts(&hosts, credentials);
     TRY(buffer_check(&hosts, err));
     TRY(policy_read(&all, message_of(&hosts), err));
     for (size_t i = 0; i < all.count; i++)

@@ -1,6 +1,7 @@
 /* The HTTP/1.1 of one decrypted connection. It does no I/O.
  *
- *   requests.c    checks each request, and puts values in place of placeholders
+ *   requests.c    checks each request, and puts values in place of placeholders, and applies
+ *                 its host's header rule
  *   responses.c   masks what the server echoes of them
  *
  * Every message is parsed and written anew, and one request is in flight at a time. So the server

@@ -3,6 +3,7 @@
 
 #include "injector/dialogue.h"
 #include "injector/echoes.h"
+#include "policy/header_rule.h"
 #include "wire/encoding.h"
 #include "wire/url.h"
 
@@ -23,6 +24,7 @@ struct uses {
     } all[MAX_CREDENTIALS];
     size_t count;
     bool has_allowed;
+    struct message rule; /* the host's header rule, or empty */
 };
 
 /* With any of these, the method and the path are not those that the server acts on. */
@@ -61,6 +63,9 @@ static void find_uses(struct dialogue *dialogue, struct uses *out)
         out->has_allowed |= is_allowed;
         echoes_add(&dialogue->echoes, use->value);
     }
+    out->rule = header_rule_find(message_of(dialogue->credentials), dialogue->host, dialogue->port);
+    MESSAGE_FOREACH (text, out->rule, CREDENTIAL_REDACTED)
+        echoes_add(&dialogue->echoes, text.data);
 }
 
 /* Appends `text` with the values in it, and returns whether it took any. */
@@ -109,6 +114,18 @@ static bool is_dropped(const struct request *request, const char *name)
            (!strcasecmp(name, "Upgrade") && !request->asks_websocket);
 }
 
+static void put_ruled_headers(const struct http_head *head, struct message rule, struct buffer *out)
+{
+    MESSAGE_FOREACH (header, rule, CREDENTIAL_HEADER) {
+        const char *name = message_string(header, CREDENTIAL_NAME);
+        const char *value = message_string(header, CREDENTIAL_VALUE);
+        const char *expected = message_string(header, CREDENTIAL_PLACEHOLDER);
+        if (value && (!expected || (http_head_count(head, name) == 1 &&
+                                    strcmp(http_head_get(head, name), expected) == 0)))
+            buffer_printf(out, "%s: %s\r\n", name, value);
+    }
+}
+
 static void put_head(struct dialogue *dialogue, struct uses *uses, struct buffer *out)
 {
     const struct request *request = &dialogue->request;
@@ -117,7 +134,8 @@ static void put_head(struct dialogue *dialogue, struct uses *uses, struct buffer
     put_values(out, query, uses, true);
     buffer_printf(out, " HTTP/1.%d\r\n", http_head_takes_chunks(request->head));
     HTTP_FOREACH (field, request->head) {
-        if (is_dropped(request, field.name) || out->size > MAX_SENT_HEAD)
+        if (is_dropped(request, field.name) || header_rule_has(uses->rule, field.name) ||
+            out->size > MAX_SENT_HEAD)
             continue;
         buffer_printf(out, "%s: ", field.name);
         if (strcasecmp(field.name, "Authorization") != 0 ||
@@ -125,6 +143,7 @@ static void put_head(struct dialogue *dialogue, struct uses *uses, struct buffer
             put_values(out, field.value, uses, false);
         buffer_append(out, "\r\n", 2);
     }
+    put_ruled_headers(request->head, uses->rule, out);
     buffer_printf(out, "Accept-Encoding: identity\r\n%s\r\n",
                   request->asks_websocket ? "Connection: Upgrade\r\n"
                   : dialogue->is_last     ? "Connection: close\r\n"
@@ -205,6 +224,8 @@ static hutch_status send_head(struct dialogue *dialogue)
         if (use->is_found)
             dialogue_report_request(dialogue, use->name, NULL);
     }
+    if (message_has(uses.rule, CREDENTIAL_HEADER))
+        dialogue_report_request(dialogue, message_string(uses.rule, CREDENTIAL_NAME), NULL);
     TRY(strv_check(&dialogue->used, NULL));
     buffer_append(&dialogue->to_server, head.data, head.size);
     dialogue->request.stage = dialogue->request.has_body ? REQUEST_BODY : REQUEST_SENT;

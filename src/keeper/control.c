@@ -127,8 +127,12 @@ static hutch_status update(struct control *control, struct message request, stru
     message_list(request, KEEPER_TAG_VARIABLE, &variables);
     TRY(injection_adopt_trust(&control->network->egress.injection, strv_list(&variables), err));
     message_put_number(fields, KEEPER_TAG_TOOK_CREDENTIALS, true);
-    return network_set_credentials(control->network, control->machine,
-                                   message_bytes(request, KEEPER_TAG_RECORD), err);
+    message_put_number(fields, KEEPER_TAG_TAKES_POLICY, true);
+    struct message record = message_bytes(request, KEEPER_TAG_RECORD);
+    if (message_number(request, KEEPER_TAG_TAKES_POLICY))
+        TRY(egress_set(&control->network->egress, control->network->jail->network, record,
+                       strv_list(&variables), err));
+    return network_set_credentials(control->network, control->machine, record, err);
 }
 
 static void answer_with_stats(void *payload)

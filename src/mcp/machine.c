@@ -95,13 +95,17 @@ static void describe_credentials(struct buffer *out, const json_t *facts)
 {
     json_t *credentials = json_object_get(facts, "credentials"), *hosts;
     const char *name;
+    bool has_placeholder = false;
     json_object_foreach (credentials, name, hosts) {
+        if (json_array_size(hosts) == 0) /* a header rule */
+            continue;
+        has_placeholder = true;
         buffer_printf(out, "$%s is a placeholder for a credential, for ", name);
         for (size_t i = 0; i < json_array_size(hosts); i++)
             buffer_printf(out, "%s%s", i ? ", " : "", json_string_value(json_array_get(hosts, i)));
         buffer_printf(out, ".\n");
     }
-    if (json_object_size(credentials))
+    if (has_placeholder)
         buffer_printf(out,
                       "Use a placeholder as if it were real: outside the sandbox, it is replaced "
                       "in the headers and the query of HTTPS requests to its hosts. You "

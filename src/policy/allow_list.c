@@ -69,6 +69,14 @@ hutch_status allow_list_expand(const char *const *allow, struct strv *out, hutch
     return strv_check(out, err);
 }
 
+hutch_status allow_list_put(struct buffer *out, hutch_network network, const char *const *allow,
+                            hutch_error **err)
+{
+    AUTO(strv_done) struct strv entries = {0};
+    TRY(allow_list_expand(allow, &entries, err));
+    return policy_put(out, network, allow ? strv_list(&entries) : NULL, err);
+}
+
 hutch_status allow_list_extend(struct buffer *out, struct message record, const char *const *more,
                                hutch_error **err)
 {

@@ -7,6 +7,7 @@
 
 #include "base/env.h"
 #include "base/text.h"
+#include "policy/header_rule.h"
 
 #define BLANKS " \t\r\n"
 #define HEX "0123456789abcdef"
@@ -14,7 +15,6 @@
 #define FORM "write it like OPENAI_API_KEY@api.openai.com"
 
 enum {
-    MIN_VALUE = 4, /* a shorter one would be redacted from any text */
     MAX_VALUE = 16 << 10,
     MAX_NAME = 64,
     MIN_RANDOM = 24, /* characters of a placeholder */
@@ -113,7 +113,7 @@ static hutch_status read_value(const char *name, const char *given, struct buffe
         return error_explain(err, HUTCH_ERR_INVALID, "export it first",
                              "variable '%s' has no value for the credential", name);
 
-    bool fits = size >= MIN_VALUE && size <= MAX_VALUE;
+    bool fits = size >= MIN_CREDENTIAL && size <= MAX_VALUE;
     for (size_t i = 0; fits && i < size; i++)
         fits = !iscntrl((uint8_t)value[i]);
     if (!fits)
@@ -148,8 +148,8 @@ static struct message find(struct message record, const char *name)
 }
 
 /* Puts the credential of changes[0]. Later changes for that name add hosts to it. */
-static hutch_status put_changed(struct buffer *out, struct message record,
-                                const char *const *changes, hutch_error **err)
+static hutch_status put_variable(struct buffer *out, struct message record,
+                                 const char *const *changes, hutch_error **err)
 {
     struct message old = find(record, *changes);
     AUTO(change_done) struct change first = {0};
@@ -193,6 +193,17 @@ static const char *const *first_for(const char *const *changes, const char *name
     return changes && *changes ? changes : NULL;
 }
 
+static hutch_status put_changed(struct buffer *out, struct message record,
+                                const char *const *changes, hutch_error **err)
+{
+    if (!is_header_rule(*changes))
+        return put_variable(out, record, changes, err);
+    if (first_for(changes + 1, *changes))
+        return error_explain(err, HUTCH_ERR_INVALID, "join their lines",
+                             "a host has two header rules");
+    return header_rule_put(out, *changes, err);
+}
+
 hutch_status credentials_put(struct buffer *out, struct message record, const char *const *changes,
                              const char *const *revoked, hutch_error **err)
 {
@@ -207,6 +218,8 @@ hutch_status credentials_put(struct buffer *out, struct message record, const ch
     MESSAGE_FOREACH (credential, record, RECORD_CREDENTIAL) {
         const char *name = message_string(credential, CREDENTIAL_NAME) ?: "";
         struct buffer kept = {0};
+        if (is_header_rule(name) && first_for(revoked, name)) /* it has no placeholder to keep */
+            continue;
         count++;
         if (first_for(changes, name)) {
             TRY(put_changed(out, record, first_for(changes, name), err));
@@ -239,10 +252,16 @@ hutch_status credentials_check_variables(struct message record, const char *cons
     return HUTCH_OK;
 }
 
+bool credential_is_live(struct message credential)
+{
+    return message_has(credential, CREDENTIAL_VALUE) ||
+           is_header_rule(message_string(credential, CREDENTIAL_NAME) ?: "");
+}
+
 bool credentials_have_value(struct message record)
 {
     MESSAGE_FOREACH (credential, record, RECORD_CREDENTIAL)
-        if (message_has(credential, CREDENTIAL_VALUE))
+        if (credential_is_live(credential))
             return true;
     return false;
 }
@@ -252,11 +271,8 @@ void credentials_put_hosts(struct buffer *out, struct message record)
     MESSAGE_FOREACH (credential, record, RECORD_CREDENTIAL) {
         MESSAGE_FOREACH (text, credential, CREDENTIAL_DESTINATION) {
             struct destination destination;
-            AUTO(buffer_done) struct buffer entry = {0};
             if (destination_parse(text.data, &destination, NULL) == HUTCH_OK)
-                rule_print(&destination.host, &entry);
-            message_put_string(out, RECORD_ALLOW, entry.data);
-            out->failed |= entry.failed;
+                destination_put_host(out, &destination);
         }
     }
 }

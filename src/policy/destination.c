@@ -88,6 +88,14 @@ void destination_print(const struct destination *destination, struct buffer *out
     buffer_printf(out, "%s", destination->path);
 }
 
+void destination_put_host(struct buffer *out, const struct destination *destination)
+{
+    AUTO(buffer_done) struct buffer entry = {0};
+    rule_print(&destination->host, &entry);
+    message_put_string(out, RECORD_ALLOW, entry.data);
+    out->failed |= entry.failed;
+}
+
 /* Whether a line of the list puts other people's names beneath `name`. */
 static bool is_shared_by(const char *suffix, const char *name)
 {

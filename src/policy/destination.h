@@ -12,6 +12,8 @@ struct destination {
 hutch_status destination_parse(const char *text, struct destination *out, hutch_error **err);
 /* Appends it in canonical form. */
 void destination_print(const struct destination *destination, struct buffer *out);
+/* Puts its host as a RECORD_ALLOW. */
+void destination_put_host(struct buffer *out, const struct destination *destination);
 
 /* Refuses a wildcard beneath which anyone can get a name, as the Public Suffix List tells. */
 hutch_status destination_check_width(const struct destination *destination, hutch_error **err);

@@ -66,18 +66,32 @@ static bool has_private_entry(const struct policy *policy, const char *name, uin
     return false;
 }
 
+static struct range range_of(const struct rule *rule)
+{
+    return (struct range){rule->address, rule->prefix};
+}
+
+bool policy_denies(const struct policy *policy, uint32_t address)
+{
+    for (const struct rule *rule = policy->rules; rule != policy->rules + policy->count; rule++)
+        if (rule->is_denial && (!address || range_contains(range_of(rule), address)))
+            return true;
+    return false;
+}
+
 enum reach policy_reach(const struct policy *policy, uint32_t address, uint16_t port, bool is_own)
 {
     unsigned widest = widest_opener(address, is_own);
     for (const struct rule *rule = policy->rules; rule != policy->rules + policy->count; rule++)
-        if (!*rule->name && has_port(rule, port) && rule->prefix >= widest &&
-            range_contains((struct range){rule->address, rule->prefix}, address))
+        if (!*rule->name && !rule->is_denial && has_port(rule, port) && rule->prefix >= widest &&
+            range_contains(range_of(rule), address))
             return REACH_ALWAYS;
     if (!is_own && is_on_private_network(address) && has_private_entry(policy, NULL, port))
         return REACH_BY_PRIVATE_NAME;
     if (widest)
         return REACH_NEVER;
-    return policy->network == HUTCH_NETWORK_ALL ? REACH_ALWAYS : REACH_BY_NAME;
+    bool is_open = policy->network == HUTCH_NETWORK_ALL && !policy_denies(policy, address);
+    return is_open ? REACH_ALWAYS : REACH_BY_NAME;
 }
 
 static bool matches(const struct rule *rule, const char *name)
@@ -88,19 +102,24 @@ static bool matches(const struct rule *rule, const char *name)
     return size > tail && name[size - tail - 1] == '.' && !strcmp(name + size - tail, rule->name);
 }
 
-bool policy_allows_name(const struct policy *policy, const char *name, uint16_t port)
+static bool lists_name(const struct policy *policy, const char *name, uint16_t port)
 {
     for (size_t i = 0; i < policy->count; i++)
         if (has_port(&policy->rules[i], port) && matches(&policy->rules[i], name))
             return true;
-    return policy->network == HUTCH_NETWORK_ALL;
+    return false;
+}
+
+bool policy_allows_name(const struct policy *policy, const char *name, uint16_t port)
+{
+    return policy->network == HUTCH_NETWORK_ALL || lists_name(policy, name, port);
 }
 
 bool policy_admits(const struct policy *policy, enum reach reach, const char *name, uint16_t port)
 {
     if (reach == REACH_BY_PRIVATE_NAME)
         return has_private_entry(policy, name, port);
-    return reach == REACH_BY_NAME ? policy_allows_name(policy, name, port) : reach == REACH_ALWAYS;
+    return reach == REACH_BY_NAME ? lists_name(policy, name, port) : reach == REACH_ALWAYS;
 }
 
 static bool opens_closed(const struct rule *rule)
@@ -109,27 +128,54 @@ static bool opens_closed(const struct rule *rule)
     return *rule->name ? rule->is_private : widest && rule->prefix >= widest;
 }
 
+static bool holds_range(const struct rule *outer, const struct rule *inner)
+{
+    return outer->prefix <= inner->prefix && range_contains(range_of(outer), inner->address);
+}
+
 static bool covers(const struct rule *limit, const struct rule *rule)
 {
-    if ((limit->port && limit->port != rule->port) || !*limit->name != !*rule->name)
+    if (limit->is_denial || (limit->port && limit->port != rule->port) ||
+        !*limit->name != !*rule->name)
         return false;
     if (!*rule->name)
-        return limit->prefix <= rule->prefix &&
-               range_contains((struct range){limit->address, limit->prefix}, rule->address) &&
-               (!opens_closed(rule) || opens_closed(limit));
+        return holds_range(limit, rule) && (!opens_closed(rule) || opens_closed(limit));
     if (rule->is_wildcard)
         return limit->is_wildcard &&
                (!strcmp(limit->name, rule->name) || matches(limit, rule->name));
     return matches(limit, rule->name) && (!rule->is_private || limit->is_private);
 }
 
+/* A name may lead to any address. */
+static bool may_open_denied(const struct rule *rule, const struct policy *limit)
+{
+    for (const struct rule *other = limit->rules; other != limit->rules + limit->count; other++)
+        if (other->is_denial &&
+            (*rule->name || holds_range(other, rule) || holds_range(rule, other)))
+            return true;
+    return false;
+}
+
+static bool keeps_denials(const struct policy *policy, const struct policy *limit)
+{
+    for (const struct rule *other = limit->rules; other != limit->rules + limit->count; other++) {
+        bool is_kept = !other->is_denial;
+        for (size_t i = 0; i < policy->count; i++)
+            is_kept |= policy->rules[i].is_denial && holds_range(&policy->rules[i], other);
+        if (!is_kept)
+            return false;
+    }
+    return true;
+}
+
 bool policy_is_within(const struct policy *policy, const struct policy *limit)
 {
     bool is_all = limit->network == HUTCH_NETWORK_ALL;
-    if (policy->network == HUTCH_NETWORK_ALL && !is_all)
+    if (policy->network == HUTCH_NETWORK_ALL && !(is_all && keeps_denials(policy, limit)))
         return false;
     for (const struct rule *rule = policy->rules; rule != policy->rules + policy->count; rule++) {
-        bool is_covered = is_all && !opens_closed(rule);
+        bool is_covered =
+            rule->is_denial || (is_all && !opens_closed(rule) && !may_open_denied(rule, limit));
         for (size_t i = 0; i < limit->count; i++)
             is_covered |= covers(&limit->rules[i], rule);
         if (!is_covered)
@@ -165,6 +211,9 @@ hutch_status policy_put(struct buffer *record, hutch_network network, const char
             return error_explain(err, HUTCH_ERR_INVALID, "give at most 256; wildcards may help",
                                  "the allow list has too many entries");
         TRY(rule_parse(allow[i], &rule, err));
+        if (rule.is_denial && network != HUTCH_NETWORK_ALL)
+            return error_explain(err, HUTCH_ERR_INVALID, "give it with --network all",
+                                 "'%.300s' would do nothing in an allow list", allow[i]);
         rule_print(&rule, &entry);
         TRY(buffer_check(entry.failed ? &entry : record, err));
         if (!has_entry((struct message){record->data + start, record->size - start}, entry.data))

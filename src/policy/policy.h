@@ -41,6 +41,7 @@ struct rule {
     uint32_t address;
     unsigned prefix;
     bool is_private; /* `name` may resolve to an address on a private network */
+    bool is_denial;  /* `all` leaves the range out, so that it is reached only as under a list */
 };
 
 hutch_status rule_parse(const char *entry, struct rule *out, hutch_error **err);
@@ -74,6 +75,9 @@ enum reach policy_reach(const struct policy *policy, uint32_t address, uint16_t 
 bool policy_allows_name(const struct policy *policy, const char *name, uint16_t port);
 /* Whether an address of that reach may be used under this name. */
 bool policy_admits(const struct policy *policy, enum reach reach, const char *name, uint16_t port);
+
+/* Whether a deny: entry has the address. For 0, an unknown one, any such entry may. */
+bool policy_denies(const struct policy *policy, uint32_t address);
 
 /* Whether `policy` allows nothing that `limit` does not. */
 bool policy_is_within(const struct policy *policy, const struct policy *limit);

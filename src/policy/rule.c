@@ -7,6 +7,7 @@
 
 #define DIGITS "0123456789"
 #define PRIVATE "private:"
+#define DENY "deny:"
 #define FORMS "write it like pypi.org, *.github.com, 203.0.113.7 or 10.1.0.0/16, with :PORT or not"
 
 static bool read_number(const char *text, unsigned least, unsigned most, unsigned *out)
@@ -76,10 +77,10 @@ static const char *read_entry(char *text, struct rule *rule)
 }
 
 /* `private:80` is a port of the host named "private". */
-static bool has_private_prefix(const char *text)
+static bool has_prefix(const char *text, const char *prefix)
 {
-    size_t size = strlen(PRIVATE);
-    return strncasecmp(text, PRIVATE, size) == 0 && text[size + strspn(text + size, DIGITS)];
+    size_t size = strlen(prefix);
+    return strncasecmp(text, prefix, size) == 0 && text[size + strspn(text + size, DIGITS)];
 }
 
 static const char *read_private_entry(char *text, struct rule *rule)
@@ -90,6 +91,16 @@ static const char *read_private_entry(char *text, struct rule *rule)
         return "give one exact name after " PRIVATE ", with no wildcard";
     if (!remedy && !*rule->name)
         return "leave out " PRIVATE ", since an address or localhost opens itself";
+    return remedy;
+}
+
+/* To an older hutch this is a host with a bad port, so none can ignore it. */
+static const char *read_denial(char *text, struct rule *rule)
+{
+    const char *remedy = read_entry(text + strlen(DENY), rule);
+    rule->is_denial = true;
+    if (!remedy && (*rule->name || rule->port))
+        return "give an address or a range after " DENY ", with no port";
     return remedy;
 }
 
@@ -104,8 +115,9 @@ hutch_status rule_parse(const char *entry, struct rule *out, hutch_error **err)
         return error_no_memory(err);
 
     *out = (struct rule){0};
-    const char *remedy =
-        has_private_prefix(text) ? read_private_entry(text, out) : read_entry(text, out);
+    const char *remedy = has_prefix(text, PRIVATE) ? read_private_entry(text, out)
+                         : has_prefix(text, DENY)  ? read_denial(text, out)
+                                                   : read_entry(text, out);
     return remedy
                ? error_explain(err, HUTCH_ERR_INVALID, remedy, "'%.*s' is not an allow-list entry",
                                size < 300 ? (int)size : 300, start)
@@ -118,7 +130,8 @@ void rule_print(const struct rule *rule, struct buffer *out)
         buffer_printf(out, "%s%s%s", rule->is_private ? PRIVATE : "", rule->is_wildcard ? "*." : "",
                       rule->name);
     else
-        buffer_printf(out, IPV4_FORMAT, IPV4_BYTES(rule->address));
+        buffer_printf(out, "%s" IPV4_FORMAT, rule->is_denial ? DENY : "",
+                      IPV4_BYTES(rule->address));
     if (!*rule->name && rule->prefix < 32)
         buffer_printf(out, "/%u", rule->prefix);
     if (rule->port)

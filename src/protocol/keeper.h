@@ -234,4 +234,7 @@ enum keeper_tag {
     KEEPER_TAG_CONFINEMENT, /* base/confinement.h */
     KEEPER_TAG_ONE_SHOT,
     KEEPER_TAG_TOOK_CREDENTIALS, /* in the answer to an UPDATE; an older keeper ignores them */
+    /* In an UPDATE: take the RECORD's policy too. In the answer: the keeper knows this tag, and
+     * header rules. */
+    KEEPER_TAG_TAKES_POLICY,
 };

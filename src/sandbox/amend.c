@@ -1,9 +1,11 @@
 #include "sandbox/amend.h"
 
 #include <string.h>
+#include <sys/param.h>
 
 #include "base/env.h"
 #include "base/options.h"
+#include "policy/allow_list.h"
 #include "policy/credential.h"
 #include "sandbox/credentials.h"
 #include "sandbox/options.h"
@@ -14,6 +16,17 @@ static hutch_status reread_credentials(hutch_sandbox *sandbox, hutch_error **err
     AUTO(box_freep) struct box *box = NULL;
     TRY(sandbox->provider->find(sandbox->provider, sandbox->box->id, NULL, &box, err));
     return credentials_adopt(sandbox, message_of(&box->record), err);
+}
+
+static hutch_status put_policy(const hutch_provider *provider, const hutch_update_options *options,
+                               struct buffer *out, hutch_error **err)
+{
+    if (!provider->network || !provider->network->is_amended)
+        return error_explain(err, HUTCH_ERR_UNSUPPORTED, "use the local provider",
+                             "the %s provider cannot change a box's network in an update",
+                             provider->name);
+    return allow_list_put(out, (hutch_network)MIN(options->network, INT32_MAX), options->allow,
+                          err);
 }
 
 hutch_status hutch_sandbox_update(hutch_sandbox *sandbox, const hutch_update_options *given,
@@ -33,12 +46,16 @@ hutch_status hutch_sandbox_update(hutch_sandbox *sandbox, const hutch_update_opt
         return error_set(err, HUTCH_ERR_UNSUPPORTED,
                          "an ephemeral box's name, labels, size and credentials cannot be changed");
 
+    AUTO(buffer_done) struct buffer policy = {0};
+    if (options.network || options.allow)
+        TRY(put_policy(sandbox->provider, &options, &policy, err));
     struct amendment amendment = {options.name,
                                   options.labels,
                                   options.cpus,
                                   options.memory_bytes,
                                   .credentials = options.credentials,
                                   .revoked = options.revoke,
+                                  .policy = policy.size ? &policy : NULL,
                                   .restart = options.flags & HUTCH_UPDATE_RESTART};
     bool has_credentials = amendment_has_credentials(&amendment);
     if (has_credentials)
@@ -47,7 +64,8 @@ hutch_status hutch_sandbox_update(hutch_sandbox *sandbox, const hutch_update_opt
     hutch_status status = sandbox->provider->amend(sandbox->box, &amendment, err);
     /* If it failed to start as asked, it has been started as it was. */
     if (amendment.restart && status != HUTCH_ERR_EXISTS &&
-        (options.name || options.cpus > 0 || options.memory_bytes || has_credentials))
+        (options.name || options.cpus > 0 || options.memory_bytes || has_credentials ||
+         amendment.policy))
         sandbox_resume_processes(sandbox, NULL);
     return status == HUTCH_OK && has_credentials ? reread_credentials(sandbox, err) : status;
 }
@@ -94,13 +112,15 @@ hutch_status amendment_apply(const struct amendment *amendment, struct message r
                              struct buffer *out, hutch_error **err)
 {
     uint64_t replaced = TAG_BIT(RECORD_LABEL) | TAG_BIT(RECORD_VARIABLE) | TAG_BIT(RECORD_SECRET) |
-                        TAG_BIT(RECORD_CREDENTIAL);
+                        TAG_BIT(RECORD_CREDENTIAL) | RECORD_NETWORK_TAGS;
     TRY(put_labels(amendment->labels, record, out, err));
     put_entries(out, record, RECORD_VARIABLE, amendment->env, amendment->secrets,
                 amendment->credentials);
     put_entries(out, record, RECORD_SECRET, amendment->secrets, amendment->env,
                 amendment->credentials);
-    TRY(credentials_check_network(record, amendment->credentials, err));
+    struct message policy = amendment->policy ? message_of(amendment->policy) : record;
+    message_put_fields(out, policy, RECORD_NETWORK_TAGS);
+    TRY(credentials_check_network(policy, amendment->credentials, err));
     TRY(credentials_put(out, record, amendment->credentials, amendment->revoked, err));
     TRY(credentials_check_variables(message_of(out), amendment->env, err));
     TRY(credentials_check_variables(message_of(out), amendment->secrets, err));

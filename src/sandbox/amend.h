@@ -15,6 +15,7 @@ struct amendment {
     /* RECORD_MOUNT fields, in place of its toolchains'; or NULL. Only for the local provider. */
     const struct buffer *toolchains;
     const char *const *credentials, *const *revoked;
+    const struct buffer *policy; /* RECORD_NETWORK_TAGS; or NULL. Only for the local provider */
     bool nests; /* gives it RECORD_NESTED, and needs `restart`; only for the local provider */
     bool restart;
 };

@@ -2,7 +2,7 @@
 
 #include "base/env.h"
 #include "base/thread.h"
-#include "policy/credential.h"
+#include "policy/header_rule.h"
 #include "protocol/trust.h"
 
 static void add_trust(struct strv *env, const char *java_options)
@@ -23,7 +23,7 @@ hutch_status credentials_adopt(hutch_sandbox *sandbox, struct message record, hu
         if (message_has(credential, CREDENTIAL_VALUE))
             strv_addf(&env, "%s=%s", message_string(credential, CREDENTIAL_NAME),
                       message_string(credential, CREDENTIAL_PLACEHOLDER));
-    if (env.count)
+    if (credentials_have_value(record))
         add_trust(&env, env_get(strv_list(&sandbox->env), "JAVA_TOOL_OPTIONS"));
     TRY(strv_check(&env, err));
 
@@ -43,6 +43,8 @@ bool credentials_set_variable(hutch_sandbox *sandbox, const char *entry)
 hutch_status credentials_check_network(struct message record, const char *const *changes,
                                        hutch_error **err)
 {
+    while (changes && *changes && is_header_rule(*changes))
+        changes++;
     if (changes && *changes && record_network(record) == HUTCH_NETWORK_NONE)
         return error_explain(err, HUTCH_ERR_INVALID,
                              "for its credentials' hosts alone, give it an empty list: --allow ''",
@@ -54,7 +56,7 @@ json_t *credentials_json(struct message record)
 {
     json_auto_t *object = json_object();
     MESSAGE_FOREACH (credential, record, RECORD_CREDENTIAL) {
-        if (!message_has(credential, CREDENTIAL_VALUE))
+        if (!credential_is_live(credential))
             continue;
         json_t *hosts = json_array();
         if (json_object_set_new(object, message_string(credential, CREDENTIAL_NAME), hosts) < 0)

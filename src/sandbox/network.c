@@ -19,9 +19,7 @@ hutch_status hutch_sandbox_set_network(hutch_sandbox *sandbox, hutch_network net
                                        const char *const *allow, hutch_error **err)
 {
     AUTO(buffer_done) struct buffer policy = {0};
-    AUTO(strv_done) struct strv entries = {0};
-    TRY(allow_list_expand(allow, &entries, err));
-    TRY(policy_put(&policy, network, allow ? strv_list(&entries) : NULL, err));
+    TRY(allow_list_put(&policy, network, allow, err));
     TRY(sandbox_check_open(sandbox, err));
     const struct network_calls *calls = sandbox->provider->network;
     return calls && calls->set ? calls->set(sandbox->box, &policy, err)

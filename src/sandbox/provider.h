@@ -137,6 +137,7 @@ struct network_calls {
      * Fails with HUTCH_ERR_PORT_NOT_READY. */
     hutch_status (*dial)(struct box *box, uint16_t port, const hutch_cancel *cancel, int *out,
                          hutch_error **err);
+    bool is_amended; /* the provider's `amend` takes a policy too */
 };
 
 enum ledger_change {

@@ -277,7 +277,7 @@ static hutch_status check_credentials(const struct match *match, hutch_error **e
     const hutch_sandbox_options *options = match->options;
     MESSAGE_FOREACH (credential, message_of(&match->box->record), RECORD_CREDENTIAL) {
         const char *name = message_string(credential, CREDENTIAL_NAME);
-        if (!message_has(credential, CREDENTIAL_VALUE) || is_for_checkout(options) ||
+        if (!credential_is_live(credential) || is_for_checkout(options) ||
             credentials_change_variable(options->credentials, name))
             continue;
         error_set(err, HUTCH_ERR_CONFLICT, "box %s has this %s, but also the credential %s",

@@ -159,6 +159,7 @@ hutch_status server_machine_update(hutch_sandbox *sandbox, const hutch_update_op
         TRY(server_check_name(options->name, "machine", err));
     TRY(server_check_labels(options->labels, err));
     TRY(server_check_size(options->cpus, options->memory_bytes, err));
+    TRY(hutch_check_public_hosts(options->allow, err));
     return hutch_sandbox_update(sandbox, options, err);
 }
 

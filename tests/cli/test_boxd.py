@@ -100,6 +100,7 @@ def test_a_size_is_sent_as_its_cpus(boxd, cgroups):
     (["--allow", "a_b.test"], "this name"),
     (["--allow", "a.test:443"], "a port"),
     (["--allow", "private:a.test"], "a private: entry"),
+    (["--network", "all", "--allow", "deny:203.0.113.7"], "beside --network all"),
     (["--mount", "/usr:/mnt"], "a mount"),
     (["--user", "nobody"], "a user"),
     (["--from", "x", "--size", "small"], "its size"),

@@ -92,6 +92,14 @@ def test_the_proxy_is_no_way_to_a_closed_address(hutch, machines, internet, aske
     assert hutch("exec", box, "--", "curl", "-H", "Host: wiki.corp", address).returncode == 7
 
 
+def test_a_denied_address_is_not_reached_by_name(hutch, machines, asked):
+    """The host cannot tell where far.test leads."""
+    box = machines("--network", "all", "--allow", f"deny:{CDN}", env=BEHIND)
+    script = f"for host in {CDN} ok.test far.test blob.test; do curl -s $host; done"
+    assert hutch.inside(box, script) == "hello blob.test"
+    assert asked() == ["GET http://blob.test/"]
+
+
 def test_no_proxy_and_other_ports_go_directly(hutch, machines, asked):
     box = machines(env={**BEHIND, "NO_PROXY": "::1, .pkg.test,git.test:80,203.0.113.11/32"})
     hutch.inside(box, "curl -fsS pkg.test a.pkg.test git.test blob.test 203.0.113.11")

@@ -16,8 +16,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     require(!strcmp(rule.name, again.name) && rule.is_wildcard == again.is_wildcard);
     require(rule.address == again.address && rule.prefix == again.prefix);
     require(rule.port == again.port && rule.is_private == again.is_private);
+    require(rule.is_denial == again.is_denial);
 
-    struct policy policy = {HUTCH_NETWORK_LIST, &rule, 1};
+    struct policy policy = {rule.is_denial ? HUTCH_NETWORK_ALL : HUTCH_NETWORK_LIST, &rule, 1};
     require(policy_is_within(&policy, &policy));
     if (*rule.name)
         require(policy_allows_name(&policy, rule.name, rule.port) == !rule.is_wildcard);

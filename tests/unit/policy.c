@@ -66,6 +66,22 @@ static void a_private_entry_opens_no_loopback_or_metadata(void **state)
     assert_int_equal(reach(0, "private:a.test:81", IPV4(10, 0, 0, 1), false), REACH_NEVER);
 }
 
+static void a_denied_range_is_reached_only_as_under_a_list(void **state)
+{
+    AUTO(policy_done)
+    struct policy policy =
+        make(HUTCH_NETWORK_ALL, LIST("deny:1.2.3.0/24", "deny:10.0.0.0/8", "1.2.3.4", "a.test"));
+    assert_int_equal(policy_reach(&policy, IPV4(1, 2, 4, 0), 80, false), REACH_ALWAYS);
+    assert_int_equal(policy_reach(&policy, IPV4(1, 2, 3, 4), 80, false), REACH_ALWAYS);
+    assert_int_equal(policy_reach(&policy, IPV4(1, 2, 3, 5), 80, false), REACH_BY_NAME);
+    assert_int_equal(policy_reach(&policy, IPV4(10, 0, 0, 1), 80, false), REACH_NEVER);
+    assert_true(policy_admits(&policy, REACH_BY_NAME, "a.test", 80));
+    assert_false(policy_admits(&policy, REACH_BY_NAME, "b.test", 80));
+
+    AUTO(buffer_done) struct buffer record = {0};
+    assert_int_equal(policy_put(&record, 0, LIST("deny:1.2.3.4"), NULL), HUTCH_ERR_INVALID);
+}
+
 static void entries_are_taken_as_people_type_them(void **state)
 {
     static const char *const pairs[][2] = {
@@ -73,7 +89,7 @@ static void entries_are_taken_as_people_type_them(void **state)
         {"1.2.3.4/32", "1.2.3.4"},        {"10.0.0.0/8:22", "10.0.0.0/8:22"},
         {"LocalHost:80", "127.0.0.1:80"}, {"host.hutch.internal", "127.0.0.1"},
         {"_srv.1x.test", "_srv.1x.test"}, {"Private:A.test:80", "private:a.test:80"},
-        {"private:080", "private:80"},
+        {"private:080", "private:80"},    {"Deny:1.2.3.4/32", "deny:1.2.3.4"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
         struct rule rule;
@@ -108,6 +124,8 @@ static void a_bad_entry_has_its_own_remedy(void **state)
         {"private:*.a.test", "no wildcard"},
         {"private:10.0.0.1", "opens itself"},
         {"private:localhost", "opens itself"},
+        {"deny:a.test", "an address or a range"},
+        {"deny:1.2.3.4:80", "no port"},
     };
     for (size_t i = 0; i < ARRAY_SIZE(pairs); i++) {
         hutch_error *err = NULL;
@@ -141,6 +159,12 @@ static void one_policy_within_another(void **state)
     assert_false(is_within(0, "private:a.test", 0, "a.test"));
     assert_false(is_within(0, "private:a.test", 0, "*.test"));
     assert_false(is_within(0, "private:a.test", HUTCH_NETWORK_ALL, NULL));
+    assert_true(is_within(HUTCH_NETWORK_ALL, "deny:1.2.3.0/24", HUTCH_NETWORK_ALL, "deny:1.2.3.4"));
+    assert_true(is_within(0, "1.2.3.5", HUTCH_NETWORK_ALL, "deny:1.2.3.4"));
+    assert_false(
+        is_within(HUTCH_NETWORK_ALL, "deny:1.2.3.4", HUTCH_NETWORK_ALL, "deny:1.2.3.0/24"));
+    assert_false(is_within(0, "1.2.3.4", HUTCH_NETWORK_ALL, "deny:1.2.3.4"));
+    assert_false(is_within(0, "a.test", HUTCH_NETWORK_ALL, "deny:1.2.3.4"));
 }
 
 int main(void)
@@ -149,6 +173,7 @@ int main(void)
         cmocka_unit_test(special_addresses_are_closed_unless_named),
         cmocka_unit_test(their_neighbours_are_open),
         cmocka_unit_test(a_private_entry_opens_no_loopback_or_metadata),
+        cmocka_unit_test(a_denied_range_is_reached_only_as_under_a_list),
         cmocka_unit_test(entries_are_taken_as_people_type_them),
         cmocka_unit_test(a_bad_entry_has_its_own_remedy),
         cmocka_unit_test(one_policy_within_another),

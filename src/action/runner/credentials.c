@@ -6,7 +6,7 @@
 #include "action/runner/launch.h"
 #include "base/io.h"
 #include "base/notice.h"
-#include "policy/credential.h"
+#include "policy/header_rule.h"
 #include "tree/credentials.h"
 
 enum {
@@ -46,6 +46,8 @@ hutch_status plan_read_credentials(struct launch_plan *plan, hutch_error **err)
 {
     struct strv *given = &plan->sandbox.lists[OPTION_CREDENTIALS];
     TRY(credentials_put(&plan->credentials, (struct message){0}, strv_list(given), NULL, err));
+    if (header_rules_exist(message_of(&plan->credentials)))
+        return error_set(err, HUTCH_ERR_UNSUPPORTED, "a runtime cannot have a header rule");
 
     strv_done(given);
     MESSAGE_FOREACH (credential, message_of(&plan->credentials), RECORD_CREDENTIAL)

@@ -25,6 +25,8 @@ hutch_status kube_check_policy(struct message record, hutch_error **err)
 {
     AUTO(policy_done) struct policy policy = {0};
     TRY(policy_read(&policy, record, err));
+    if (policy_denies(&policy, 0))
+        return kube_refuse("denying an address", "allow the others with a list", err);
     for (size_t i = 0; i < policy.count; i++)
         if (*policy.rules[i].name)
             return kube_refuse("a host name in an allow list", "give addresses or CIDR ranges",

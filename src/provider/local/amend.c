@@ -1,11 +1,11 @@
-/* Changes to a machine's record. Its keeper uses the name, size, toolchains and credentials, but no
- * labels or variables. */
+/* Changes to a machine's record. Its keeper uses the name, size, toolchains, policy and
+ * credentials, but no labels or variables. */
 #include <stdio.h>
 
 #include "base/handles.h"
 #include "base/host_path.h"
 #include "base/io.h"
-#include "policy/credential.h"
+#include "policy/header_rule.h"
 #include "provider/local/machine.h"
 
 static hutch_status commit(struct store *store, const struct buffer *record, hutch_error **err)
@@ -55,9 +55,10 @@ static hutch_status restart(struct store *store, const char *id, const struct ma
 }
 
 static hutch_status tell_keeper(const struct store *store, const char *id,
-                                const struct buffer *record, hutch_error **err)
+                                const struct buffer *record, bool has_policy, hutch_error **err)
 {
     AUTO(buffer_done) struct buffer fields = {0}, answer = {0};
+    message_put_number(&fields, KEEPER_TAG_TAKES_POLICY, has_policy);
     message_put_bytes(&fields, KEEPER_TAG_RECORD, record->data, record->size);
     message_put_list(&fields, KEEPER_TAG_VARIABLE, (const char *const *)environ);
     TRY(buffer_check(&fields, err));
@@ -66,18 +67,22 @@ static hutch_status tell_keeper(const struct store *store, const char *id,
         !message_has(message_of(&answer), KEEPER_TAG_TOOK_CREDENTIALS))
         return error_explain(err, HUTCH_ERR_UNSUPPORTED, "stop and start the box",
                              "an older hutch started box %s, and cannot give it a credential", id);
+    if ((has_policy || header_rules_exist(message_of(record))) &&
+        !message_has(message_of(&answer), KEEPER_TAG_TAKES_POLICY))
+        return error_explain(err, HUTCH_ERR_UNSUPPORTED, "stop and start the box",
+                             "an older hutch started box %s, and cannot update its network", id);
     return HUTCH_OK;
 }
 
 /* The keeper is asked inside the transaction, so that nothing is stored that it refuses. */
 static hutch_status change_running(struct store *store, const char *id, bool must_know,
-                                   const struct buffer *before, const struct buffer *after,
-                                   hutch_error **err)
+                                   bool has_policy, const struct buffer *before,
+                                   const struct buffer *after, hutch_error **err)
 {
     AUTO(db_rollback) struct db *db = &store->db;
     TRY(db_begin(db, err));
     TRY(machines_set_record(db, message_of(after), err));
-    hutch_status told = tell_keeper(store, id, after, err);
+    hutch_status told = tell_keeper(store, id, after, has_policy, err);
     /* The keeper may just have ended. One too old for the request can do without the new name. */
     hutch_status status = told;
     if (told == HUTCH_OK || told == HUTCH_ERR_UNAVAILABLE ||
@@ -86,7 +91,7 @@ static hutch_status change_running(struct store *store, const char *id, bool mus
         status = db_commit(db, err);
     }
     if (status != HUTCH_OK)
-        tell_keeper(store, id, before, NULL);
+        tell_keeper(store, id, before, has_policy, NULL);
     TRY(status);
     TRY(refresh_copy(store, id, after, err));
     if (told == HUTCH_OK)
@@ -136,12 +141,12 @@ hutch_status machine_amend(struct box *box, const struct amendment *amendment, h
 
     bool resizes = amendment->cpus > 0 || amendment->memory_bytes;
     bool nests = amendment->nests && !message_number(message_of(&row.record), RECORD_NESTED);
-    bool must_know = resizes || nests || amendment_has_credentials(amendment);
+    bool must_know = resizes || nests || amendment->policy || amendment_has_credentials(amendment);
     if ((must_know || amendment->name || amendment->toolchains) &&
         lock_is_held(store.locks, box->id, LOCK_RUNNING))
-        return amendment->restart
-                   ? restart(&store, box->id, &row, &amended, err)
-                   : change_running(&store, box->id, must_know, &row.record, &amended.record, err);
+        return amendment->restart ? restart(&store, box->id, &row, &amended, err)
+                                  : change_running(&store, box->id, must_know, amendment->policy,
+                                                   &row.record, &amended.record, err);
 
     if (amendment->cpus > 0 && !message_number(message_of(&row.record), RECORD_MILLICPUS))
         TRY(check_host_limits_cpus(amendment->cpus, err));

@@ -157,6 +157,7 @@ static hutch_status list_previews(struct box *box, struct buffer *list, hutch_er
 }
 
 const struct network_calls local_network = {.set = set_policy,
+                                            .is_amended = true,
                                             .allow = allow_more,
                                             .log = read_log,
                                             .preview = preview,
