@@ -5,6 +5,7 @@
  *   token/HASH        key (its path), expiresAt
  *   secret/grants     secret
  *   authority/ZONE    certificate and key, as PEM
+ *   DIALECT-KIND/...  a dialect's own
  *   PROVIDER/snapshot/OWNER/NAME/VERSION        see resources.h
  *   PROVIDER/checkpoint/OWNER/MACHINE-ID/NAME
  *   PROVIDER/disk/OWNER/NAME

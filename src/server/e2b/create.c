@@ -75,6 +75,8 @@ hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_
     e2b_timers_expect(pauses_at ?: HUTCH_FOREVER);
     hutch_status status = e2b_sandbox_adopt(info, out, err);
     if (status == HUTCH_OK)
+        status = e2b_network_settle(out, err);
+    if (status == HUTCH_OK)
         status = e2b_template_await(out, call->api.cancel, err);
     if (status != HUTCH_OK && out->handle) {
         hutch_sandbox_destroy(out->handle, NULL);

@@ -36,6 +36,8 @@ hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cance
 
 /* Reads "allow_internet_access", and what "network" says of traffic out of the sandbox. */
 hutch_status e2b_network_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_error **err);
+/* For a sandbox that was just made, and is not locked: a secret may have changed meanwhile. */
+hutch_status e2b_network_settle(const struct e2b_sandbox *sandbox, hutch_error **err);
 
 /* ports.c */
 

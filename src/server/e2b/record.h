@@ -20,6 +20,7 @@
  *   retention            how long it may stay paused
  *
  *   egress, ingress      the members of its "network", as they were given
+ *   fullRules            its header rules, if those of `egress` lack some that are not shown
  *   allowInternetAccess, volumeMounts    likewise */
 #pragma once
 

@@ -1,0 +1,59 @@
+"""E2B's network rules, in the made-up Internet. Most cases are in tests/fixtures/e2b*."""
+
+import subprocess
+
+import pytest
+
+from e2b_serving import JAVASCRIPT
+from internet import CDN, needs_internet
+
+pytestmark = needs_internet
+
+# Opens a connection to each name, and at each line of its input says which are still served.
+HOLD = """
+import http.client, ssl, sys
+context = ssl._create_unverified_context()
+held = [http.client.HTTPSConnection(name, context=context) for name in sys.argv[1:]]
+def is_served(connection):
+    try:
+        connection.request("GET", "/")
+        connection.auto_open = False
+        return connection.getresponse().read()
+    except (OSError, http.client.HTTPException):
+        return False
+for line in sys.stdin:
+    print(*[connection.host for connection in held if is_served(connection)], flush=True)
+"""
+
+
+@pytest.fixture
+def served(e2b, serve, internet):
+    serve.hutch.env["SSL_CERT_FILE"] = f"{internet.folder}/ca.pem"
+    return e2b()
+
+
+def test_javascript(served):
+    served.javascript(JAVASCRIPT / "net_network.test.mjs")
+
+
+def test_python(served):
+    served.pytest("test_net_network.py")
+
+
+def test_an_update_cuts_only_what_it_denies_or_has_a_new_rule_for(served):
+    rule = [{"transform": {"headers": {"X-Team": "blue"}}}]
+    rules = {"pkg.test": rule}
+    box = served.create(network={"rules": rules})["sandboxID"]
+    holder = served.hutch.start("exec", "-i", box, "--", "python3", "-c", HOLD, "blob.test",
+                                "ok.test", "other.test", "pkg.test", stdin=subprocess.PIPE)
+
+    def held_after(**network):
+        assert served.http("PUT", f"/sandboxes/{box}/network", network)[0] == 204
+        print(file=holder.stdin, flush=True)
+        return holder.stdout.readline().split()
+
+    assert held_after(rules=rules) == ["blob.test", "ok.test", "other.test", "pkg.test"]
+    rules["other.test"] = rule
+    assert held_after(rules=rules) == ["blob.test", "ok.test", "pkg.test"]
+    assert held_after(rules=rules, denyOut=[CDN]) == ["blob.test"]
+    assert held_after(allow_internet_access=False) == []
