@@ -56,15 +56,16 @@ def call(served, handle, method, body):
     return reply if status == 200 else reply["code"]
 
 
-def test_a_tagged_process_and_its_stdin_outlive_the_server(e2b):
+def test_a_tagged_process_and_its_stdin_outlive_the_server(e2b, serve):
     served = e2b()
     handle, tagged = served.create(), {"process": {"tag": "copy"}}
     first = Stream(served, handle, "Start", script("cat", tag="copy"))
     pid = first.next()["start"]["pid"]
     served.server.process.kill()
+    served.server.process.wait()
     first.connection.close()
 
-    served.server = type(served.server)(served.hutch, served.server.log.parent, key="unused")
+    served.server = serve(key="unused")
     assert call(served, handle, "List", {}) == {
         "processes": [{"pid": pid, "tag": "copy", "config": script("cat")["process"]}]}
     second = Stream(served, handle, "Connect", tagged, keepalive_ping_interval="1")
