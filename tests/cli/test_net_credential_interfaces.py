@@ -135,6 +135,7 @@ def test_a_runtime_s_own_authorities_are_kept(printed, key, internet, requests):
     (["--", "./runtime", "--key={key}"], "command holds the value of credential 'KEY'"),
     (["--mount", ".:rw"], "the value of credential 'KEY', in {project}/.env"),
     (["--mount", ".env:/settings"], "the value of credential 'KEY', in {project}/.env"),
+    (["--credential", "headers:ok.test=set A: b"], "cannot have a header rule"),
     (["--isolate", "none"], "a credential is unsupported outside the jail"),
     (["--isolate", "bubblewrap"], "a credential is unsupported outside the jail"),
     (["--url", URL], "a credential is unsupported with the remote runner"),

@@ -99,6 +99,18 @@ def test_a_one_shot_box_has_it_from_its_first_command(hutch, key, requests):
     assert [seen["headers"]["authorization"] for seen in requests()] == [f"Bearer {key}"] * 3
 
 
+def test_a_header_rule_joins_a_credential_and_goes_with_a_fork(hutch, keyed, key, requests):
+    rule = f"headers:{API}=set X-Team: team-blue\nset X-Pin: 1234\nredact 1234\nremove Accept"
+    fork = hutch.ok("fork", keyed("--credential", rule)).strip()
+    echo = json.loads(hutch.inside(fork, f"curl -fsS {BEARER} -H 'X-Team: red' {URL}"))["headers"]
+    assert (echo["x-team"], echo["x-pin"]) == ("team-blue", "****")
+    hutch.ok("update", fork, "--revoke", f"headers:{API}")
+    hutch.inside(fork, f"curl -fsS -H 'X-Team: red' {URL}")
+    ruled, revoked = (seen["headers"] for seen in requests())
+    assert (ruled["authorization"], ruled["x-pin"]) == (f"Bearer {key}", "1234")
+    assert "accept" not in ruled and revoked["x-team"] == "red"
+
+
 SEARCH = r"""
 import os, re, sys
 needle = bytes.fromhex(input())[::-1]

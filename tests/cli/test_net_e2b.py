@@ -1,6 +1,4 @@
-"""E2B's network rules, in the made-up Internet. Most cases are in tests/fixtures/e2b*."""
-
-import subprocess
+"""E2B's network rules, in the made-up Internet. Most cases are in tests/fixtures/e2b."""
 
 import pytest
 
@@ -36,16 +34,29 @@ def test_javascript(served):
     served.javascript(JAVASCRIPT / "net_network.test.mjs")
 
 
-def test_python(served):
-    served.pytest("test_net_network.py")
+def test_a_random_placeholder_works_only_for_a_request_that_sends_it(served):
+    secret = {"name": "key", "value": "a true value", "randomizedPlaceholder": True}
+    token = served.http("POST", "/secrets", secret)[1]["placeholder"]
+    headers = {"X-Key": f"Bearer {token}", "X-By-Name": "${e2b.secrets.key}"}
+    box = served.create(envVars={"TOKEN": token}, network={
+        "rules": {"ok.test": [{"transform": {"headers": headers}}]}})["sandboxID"]
+
+    def echoed(value):
+        page = served.hutch.inside(box, f'curl -fsS -H "X-Key: {value}" https://ok.test/headers')
+        return [line for line in page.splitlines() if line.startswith("X-")]
+
+    assert echoed("Bearer $TOKEN") == ["X-Key: Bearer [REDACTED]**"]
+    assert echoed("$TOKEN") == []
+    assert served.http("DELETE", "/secrets/key")[0] == 204
+    assert echoed("Bearer $TOKEN") == []
 
 
 def test_an_update_cuts_only_what_it_denies_or_has_a_new_rule_for(served):
     rule = [{"transform": {"headers": {"X-Team": "blue"}}}]
     rules = {"pkg.test": rule}
     box = served.create(network={"rules": rules})["sandboxID"]
-    holder = served.hutch.start("exec", "-i", box, "--", "python3", "-c", HOLD, "blob.test",
-                                "ok.test", "other.test", "pkg.test", stdin=subprocess.PIPE)
+    holder = served.hutch.start("exec", box, "--", "python3", "-c", HOLD, "blob.test", "ok.test",
+                                "other.test", "pkg.test")
 
     def held_after(**network):
         assert served.http("PUT", f"/sandboxes/{box}/network", network)[0] == 204

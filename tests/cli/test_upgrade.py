@@ -221,6 +221,14 @@ def test_a_new_name_needs_no_restart_but_a_new_size_does(hutch: Hutch, box: str)
     assert inspect(hutch, "renamed")["memoryBytes"] == 256 << 20
 
 
+def test_an_old_keeper_refuses_what_it_would_not_enforce(hutch: Hutch, box: str) -> None:
+    denied = hutch("network", "set", box, "--network", "all", "--allow", "deny:203.0.113.7")
+    assert "not an allow-list entry" in denied.stderr
+    assert "older" in hutch("update", box, "--credential", "headers:a.test=set A: b").stderr
+    facts = inspect(hutch, box)
+    assert (facts["network"], facts["credentials"]) == ("none", {})
+
+
 def test_a_running_machine_is_removed(hutch: Hutch, box: str, home: Path) -> None:
     hutch.ok("rm", "dev")
     assert hutch.json("ls", "--json") == [] and not leftovers(home, box)

@@ -188,6 +188,7 @@ def test_one_rival_gets_a_name_or_a_disk(hutch, own, unique, prize, refusal):
     (["--mount", "/usr:/host"], {}, "unsupported on Kubernetes"),
     (["--idle-timeout", "1m"], {}, "unsupported on Kubernetes"),
     (["--allow", "example.com"], {}, "unsupported on Kubernetes"),
+    (["--network", "all", "--allow", "deny:203.0.113.7"], {}, "unsupported on Kubernetes"),
 ])
 def test_a_box_that_cannot_be_says_why_and_leaves_nothing(hutch, own, unique, flags, env, cause):
     image = () if "--image" in flags else ("--image", IMAGE)

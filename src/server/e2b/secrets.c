@@ -18,7 +18,7 @@
 #define SECRETS_ID_PREFIX "sec_"
 
 enum {
-    MAX_COUNT = 256,
+    MAX_COUNT = 100,
     MAX_VALUE = 16 << 10,
     MAX_ENTRIES = 32, /* of metadata, as are the next three */
     MAX_KEY = 128,
