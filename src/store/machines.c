@@ -139,13 +139,19 @@ hutch_status machines_expired(struct db *db, struct strv *ids, hutch_error **err
                     DB_ARGS(DB_NUMBER(clock_wall())), db_take_text, ids, err);
 }
 
+/* A short WAL outlasts its connection, and would keep the values of the machine's credentials. */
 hutch_status machines_delete(struct db *db, const char *id, hutch_error **err)
 {
+    AUTO(machine_row_done) struct machine_row row = {0};
     AUTO(db_rollback) struct db *transaction = db;
     TRY(db_begin(transaction, err));
+    machines_find_even_expired(db, id, &row, NULL);
     TRY(release(db, id, err));
     TRY(db_run(db, "DELETE FROM machines WHERE id = ?", DB_ARGS(DB_TEXT(id)), err));
-    return db_commit(db, err);
+    TRY(db_commit(db, err));
+    if (message_has(message_of(&row.record), RECORD_CREDENTIAL))
+        db_shrink(db);
+    return HUTCH_OK;
 }
 
 hutch_status machines_set_record(struct db *db, struct message record, hutch_error **err)
