@@ -248,7 +248,8 @@ static hutch_status allow_agent(struct checkout *self, hutch_error **err)
     for (size_t i = 0; i < hosts.count; i++) {
         struct rule rule;
         TRY(rule_parse(hosts.items[i], &rule, err));
-        if (!policy_is_within(&(struct policy){HUTCH_NETWORK_LIST, &rule, 1}, &policy))
+        if (rule.is_denial ||
+            !policy_is_within(&(struct policy){HUTCH_NETWORK_LIST, &rule, 1}, &policy))
             strv_add(&self->allow, hosts.items[i]);
     }
     options->network = policy.network;

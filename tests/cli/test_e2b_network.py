@@ -13,8 +13,8 @@ def setting(headers, host="a.test"):
 
 REFUSED = {
     400: [
-        {"allowOut": "1.1.1.1"}, {"denyOut": [1]}, {"denyOut": ["a.test"]}, {"denyOut": ["0.0.0.0"]},
-        {"denyOut": ["1.2.3.4/33"]}, {"denyOut": ["1.2.3.4/"]}, {"allowOut": ["a.test"]},
+        {"allowOut": "1.1.1.1"}, {"denyOut": [1]}, {"allowOut": ["a.test"]},
+        *({"denyOut": [entry]} for entry in ["a.test", "0.0.0.0", "1.2.3.4/33", "1.2.3.4/"]),
         *({"allowOut": [entry], "denyOut": ALL}
           for entry in ["", "1.2.3", "a.test:22", "@npm", "private:a.test", "deny:1.2.3.4", "all"]),
         {"denyOut": [f"203.0.{i // 200}.{i % 200}" for i in range(257)]},
