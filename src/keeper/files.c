@@ -81,7 +81,7 @@ static hutch_status mount_image(struct files *files, uint64_t bytes, const struc
     snprintf(image, sizeof(image), "%s/" DISK_IMAGE, files->path);
     TRY(io_make_dirs(AT_FDCWD, files->path, 0700, err));
     if (access(image, F_OK) < 0)
-        TRY(loop_format(image, bytes, ids, err));
+        TRY(loop_format(image, bytes, 0755, ids, err));
     if (unshare(CLONE_NEWNS) < 0)
         return error_errno(err, errno, "make a mount namespace");
     TRY(mount_follow_host(err));
@@ -90,7 +90,7 @@ static hutch_status mount_image(struct files *files, uint64_t bytes, const struc
     AUTO_CLOSE int file = open(image, O_PATH | O_CLOEXEC); /* which the mount will hide */
     if (file < 0)
         return error_errno(err, errno, "open %s", image);
-    TRY(loop_mount(image, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, &tree, err));
+    TRY(loop_mount(image, NULL, MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, &tree, err));
     TRY(mount_attach(tree, files->path, err));
     files->tree = take_fd(&tree);
     files->image = take_fd(&file);

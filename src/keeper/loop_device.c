@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "base/clock.h"
 #include "base/io.h"
@@ -18,6 +19,7 @@ enum {
     BLOCK_SIZE_BYTES = 4096,
     PATIENCE_MS = 60000, /* an unmount writes out all that is dirty */
     MAX_RACES = 1000,
+    DEVICE_NAME_SIZE = 32,
 };
 
 /* The file is all holes, so nothing needs zeroing, now or later. */
@@ -53,16 +55,17 @@ static hutch_status run_mkfs(int image, const struct ids *ids, hutch_error **err
 }
 
 /* initdb and `git clone` want an empty folder. e2fsck makes lost+found again if it needs one. */
-static hutch_status empty(const char *path, hutch_error **err)
+static hutch_status empty(const char *path, mode_t mode, hutch_error **err)
 {
     AUTO_CLOSE int tree = -1;
-    TRY(loop_mount(path, MOUNT_INERT, &tree, err));
-    if (unlinkat(tree, "lost+found", AT_REMOVEDIR) < 0)
+    TRY(loop_mount(path, NULL, MOUNT_INERT, &tree, err));
+    if (unlinkat(tree, "lost+found", AT_REMOVEDIR) < 0 || fchmodat(tree, ".", mode, 0) < 0)
         return error_errno(err, errno, "empty the new disk");
     return HUTCH_OK;
 }
 
-hutch_status loop_format(const char *path, uint64_t bytes, const struct ids *ids, hutch_error **err)
+hutch_status loop_format(const char *path, uint64_t bytes, mode_t mode, const struct ids *ids,
+                         hutch_error **err)
 {
     char draft[96];
     snprintf(draft, sizeof(draft), "%s.draft", path);
@@ -71,31 +74,38 @@ hutch_status loop_format(const char *path, uint64_t bytes, const struct ids *ids
     if (image < 0 || ftruncate(image, (off_t)(bytes - bytes % BLOCK_SIZE_BYTES)) < 0)
         return error_errno(err, errno, "make a file of the disk's size");
     TRY(run_mkfs(image, ids, err));
-    TRY(empty(draft, err));
+    TRY(empty(draft, mode, err));
     if (fsync(image) < 0 || rename(draft, path) < 0)
         return error_errno(err, errno, "write %s", path);
     return HUTCH_OK;
 }
 
-hutch_status loop_open_alone(const char *path, int flags, int *out, hutch_error **err)
+/* For after a flock that failed: waits a moment, if another try is worth it. */
+static hutch_status await_holder(const char *path, uint64_t deadline, hutch_error **err)
 {
-    AUTO_CLOSE int fd = open(path, flags | O_CLOEXEC);
+    if (errno != EWOULDBLOCK)
+        return error_errno(err, errno, "lock %s", path);
+    if (clock_now() >= deadline)
+        return error_explain(err, HUTCH_ERR_CONFLICT, "try again once its last box has ended",
+                             "%s is still in use", path);
+    poll(NULL, 0, 2);
+    return HUTCH_OK;
+}
+
+hutch_status loop_lock_folder(const char *path, bool is_shared, int *out, hutch_error **err)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return error_errno(err, errno, "open %s", path);
-    for (uint64_t deadline = clock_deadline(PATIENCE_MS); flock(fd, LOCK_EX | LOCK_NB) < 0;) {
-        if (errno != EWOULDBLOCK)
-            return error_errno(err, errno, "lock %s", path);
-        if (clock_now() >= deadline)
-            return error_explain(err, HUTCH_ERR_CONFLICT, "try again once its last box has ended",
-                                 "%s is still in use", path);
-        poll(NULL, 0, 2);
-    }
+    uint64_t deadline = clock_deadline(PATIENCE_MS);
+    while (flock(fd, (is_shared ? LOCK_SH : LOCK_EX) | LOCK_NB) < 0)
+        TRY(await_holder(path, deadline, err));
     *out = take_fd(&fd);
     return HUTCH_OK;
 }
 
 /* Another process may take a free device before we do. */
-static bool attach_device(int image, char *name, size_t size, int *out)
+static bool attach_device(int image, char name[DEVICE_NAME_SIZE], int *out)
 {
     AUTO_CLOSE int control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
     struct loop_config config = {.fd = (uint32_t)image,
@@ -103,7 +113,7 @@ static bool attach_device(int image, char *name, size_t size, int *out)
                                  .info.lo_flags = LO_FLAGS_AUTOCLEAR | LO_FLAGS_DIRECT_IO};
     for (int races = 0; control >= 0 && races < MAX_RACES; races++) {
         int number = ioctl(control, LOOP_CTL_GET_FREE);
-        snprintf(name, size, "/dev/loop%d", number);
+        snprintf(name, DEVICE_NAME_SIZE, "/dev/loop%d", number);
         AUTO_CLOSE int device = number < 0 ? -1 : open(name, O_RDWR | O_CLOEXEC);
         if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0) {
             *out = take_fd(&device);
@@ -115,19 +125,52 @@ static bool attach_device(int image, char *name, size_t size, int *out)
     return false;
 }
 
-/* The device keeps the file open, and so keeps it locked. Mounting an image twice would corrupt
- * it. */
-hutch_status loop_mount(const char *path, unsigned attributes, int *out, hutch_error **err)
+/* The link may be stale, and its device another image's by now. One that is open stays as it is. */
+static bool join_device(int image, const char *link, char name[DEVICE_NAME_SIZE], int *out)
 {
-    AUTO_CLOSE int image = -1;
-    AUTO_CLOSE int device = -1;
-    char name[32];
-    TRY(loop_open_alone(path, O_RDWR, &image, err));
-    if (!attach_device(image, name, sizeof(name), &device)) {
+    struct loop_info64 info;
+    struct stat file;
+    ssize_t length = readlink(link, name, DEVICE_NAME_SIZE - 1);
+    if (length < 0)
+        return false;
+    name[length] = '\0';
+    AUTO_CLOSE int device = open(name, O_RDONLY | O_CLOEXEC);
+    if (device < 0 || ioctl(device, LOOP_GET_STATUS64, &info) < 0 || fstat(image, &file) < 0 ||
+        info.lo_device != file.st_dev || info.lo_inode != file.st_ino)
+        return false;
+    *out = take_fd(&device);
+    return true;
+}
+
+/* The device keeps the file open, and so keeps it locked. Mounting an image through two devices
+ * would corrupt it, whereas all mounts of one device are of one filesystem. */
+static hutch_status open_device(const char *path, const char *link, char name[DEVICE_NAME_SIZE],
+                                int *out, hutch_error **err)
+{
+    AUTO_CLOSE int image = open(path, O_RDWR | O_CLOEXEC);
+    if (image < 0)
+        return error_errno(err, errno, "open %s", path);
+    for (uint64_t deadline = clock_deadline(PATIENCE_MS); flock(image, LOCK_EX | LOCK_NB) < 0;) {
+        TRY(await_holder(path, deadline, err));
+        if (link && join_device(image, link, name, out))
+            return HUTCH_OK;
+    }
+    if (!attach_device(image, name, out)) {
         error_errno(err, errno, "get a loop device, which root's disks need");
         return error_hint(err, HUTCH_ERR_UNSUPPORTED,
                           "run 'modprobe loop', or run hutch as an ordinary user");
     }
+    if (link && ((unlink(link) < 0 && errno != ENOENT) || symlink(name, link) < 0))
+        return error_errno(err, errno, "write %s", link);
+    return HUTCH_OK;
+}
+
+hutch_status loop_mount(const char *path, const char *link, unsigned attributes, int *out,
+                        hutch_error **err)
+{
+    AUTO_CLOSE int device = -1;
+    char name[DEVICE_NAME_SIZE];
+    TRY(open_device(path, link, name, &device, err));
     const char *const options[] = {"source", name, "discard", NULL, "noinit_itable", NULL, NULL};
     return mount_new("ext4", options, attributes, out, err);
 }

@@ -4,13 +4,16 @@
 #include "jail/ids.h"
 
 /* Creates the image `path`, which gets that name only once it is complete. The box's root user owns
- * its top folder. */
-hutch_status loop_format(const char *path, uint64_t bytes, const struct ids *ids,
+ * its top folder, which has `mode`. */
+hutch_status loop_format(const char *path, uint64_t bytes, mode_t mode, const struct ids *ids,
                          hutch_error **err);
 
 /* Returns a tree (jail/mount.h) with those attributes. The kernel frees the device when its last
- * mount is gone, even after a crash. */
-hutch_status loop_mount(const char *path, unsigned attributes, int *out, hutch_error **err);
+ * mount is gone, even after a crash. This waits up to a minute for that, unless the image is
+ * shared: those who give the same `link`, a path at which to note the device, get the same
+ * filesystem. */
+hutch_status loop_mount(const char *path, const char *link, unsigned attributes, int *out,
+                        hutch_error **err);
 
-/* Opens a file or folder with an exclusive lock. Waits up to a minute for the previous holder. */
-hutch_status loop_open_alone(const char *path, int flags, int *out, hutch_error **err);
+/* Opens a folder that stands in for an image, and locks it with the same wait. */
+hutch_status loop_lock_folder(const char *path, bool is_shared, int *out, hutch_error **err);

@@ -76,7 +76,8 @@ static hutch_status perform(struct store_op *store_op, unsigned type, int shared
         return prepare(store_op, err);
     case KEEPER_MAKE_DISK:
         return volume_make(message_string(store_op->request, KEEPER_TAG_ID),
-                           message_number(store_op->request, KEEPER_TAG_BYTES), &store_op->ids,
+                           message_number(store_op->request, KEEPER_TAG_BYTES),
+                           message_number(store_op->request, KEEPER_TAG_SHARE), &store_op->ids,
                            err);
     default:
         return error_explain(err, HUTCH_ERR_PROTOCOL, "build or install hutch again",

@@ -20,8 +20,16 @@ static struct path path_of(const char *id, const char *name)
     return path;
 }
 
-hutch_status volume_make(const char *id, uint64_t bytes, const struct ids *ids, hutch_error **err)
+static hutch_status make_folder(const char *path, mode_t mode, hutch_error **err)
 {
+    TRY(io_make_dirs(AT_FDCWD, path, mode, err));
+    return chmod(path, mode) == 0 ? HUTCH_OK : error_errno(err, errno, "make the new disk");
+}
+
+hutch_status volume_make(const char *id, uint64_t bytes, bool is_shared, const struct ids *ids,
+                         hutch_error **err)
+{
+    mode_t mode = is_shared ? 0777 : 0755;
     if (!id || !store_is_id(id))
         return error_set(err, HUTCH_ERR_PROTOCOL, "the request names no disk");
 
@@ -31,8 +39,8 @@ hutch_status volume_make(const char *id, uint64_t bytes, const struct ids *ids, 
     TRY(lock_take(locks, id, LOCK_RUNNING, 0, NULL, err));
     TRY(io_make_dirs(AT_FDCWD, path_of(id, ".").text, 0700, err));
     TRY(ids->kind == IDS_PRIVILEGED
-            ? loop_format(path_of(id, DISK_IMAGE).text, bytes, ids, err)
-            : io_make_dirs(AT_FDCWD, path_of(id, DISK_FOLDER).text, 0755, err));
+            ? loop_format(path_of(id, DISK_IMAGE).text, bytes, mode, ids, err)
+            : make_folder(path_of(id, DISK_FOLDER).text, mode, err));
 
     static const char *const folders[] = {".", "..", "../.."};
     for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
@@ -75,15 +83,19 @@ static hutch_status open_tree_of(struct volume *volume, const struct jail_plan *
     if (!store_is_id(disk->id) || *disk->path != '/')
         return error_set(err, HUTCH_ERR_PROTOCOL, "its record is malformed");
     if (plan->ids.kind == IDS_PRIVILEGED) {
-        TRY(loop_mount(path_of(disk->id, DISK_IMAGE).text, attributes, out, err));
+        TRY(loop_mount(path_of(disk->id, DISK_IMAGE).text,
+                       disk->is_shared ? path_of(disk->id, DISK_DEVICE).text : NULL, attributes,
+                       out, err));
     } else {
-        TRY(loop_open_alone(path_of(disk->id, DISK_FOLDER).text, O_RDONLY, &volume->folder, err));
+        TRY(loop_lock_folder(path_of(disk->id, DISK_FOLDER).text, disk->is_shared, &volume->folder,
+                             err));
         TRY(mount_clone(path_of(disk->id, DISK_FOLDER).text, attributes, out, err));
     }
     TRY(setid_refuse(plan, *out, err));
     volume->mount_id = mount_id_of(*out, "", AT_EMPTY_PATH);
-    return disk->writable ? hand_to_user(plan, *out, err)
-                          : mount_restrict(*out, MOUNT_ATTR_RDONLY, err);
+    if (!disk->writable)
+        return mount_restrict(*out, MOUNT_ATTR_RDONLY, err);
+    return disk->is_shared ? HUTCH_OK : hand_to_user(plan, *out, err);
 }
 
 static hutch_status attach(struct volume *volume, const struct jail *jail,

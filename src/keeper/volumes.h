@@ -27,4 +27,5 @@ hutch_status volumes_unmount(struct volume **all, const struct jail *jail,
 void volumes_done(struct volume **all);
 
 /* Makes the files of a new disk, inside the id map. */
-hutch_status volume_make(const char *id, uint64_t bytes, const struct ids *ids, hutch_error **err);
+hutch_status volume_make(const char *id, uint64_t bytes, bool is_shared, const struct ids *ids,
+                         hutch_error **err);

@@ -9,8 +9,9 @@ struct disk {
     const char *id, *name;
     uint64_t created_at; /* in milliseconds since the epoch */
     uint64_t bytes;
-    const char *box;       /* the id of the box that it is attached to, or NULL */
+    const char *box;       /* the id of a box that it is attached to, or NULL */
     struct message record; /* that box's; empty for an ephemeral one */
+    bool is_shared;
 };
 
 typedef hutch_status disk_visit_fn(const struct disk *disk, void *payload, hutch_error **err);
@@ -19,16 +20,19 @@ typedef hutch_status disk_visit_fn(const struct disk *disk, void *payload, hutch
 struct record_volume {
     const char *id, *name, *path;
     uint64_t bytes;
-    bool writable;
+    bool writable, is_shared;
 };
 
 static inline struct record_volume record_volume_read(struct message fields)
 {
     const char *id = message_string(fields, RECORD_ID), *name = message_string(fields, RECORD_NAME);
     const char *path = message_string(fields, RECORD_PATH);
-    return (struct record_volume){id ? id : "", name ? name : "", path ? path : "",
+    return (struct record_volume){id ? id : "",
+                                  name ? name : "",
+                                  path ? path : "",
                                   message_number(fields, RECORD_DISK_SIZE),
-                                  message_number(fields, RECORD_WRITABLE)};
+                                  message_number(fields, RECORD_WRITABLE),
+                                  message_has(fields, RECORD_SHARED)};
 }
 
 static inline void record_put_volume(struct buffer *record, struct record_volume volume)

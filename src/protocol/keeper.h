@@ -83,7 +83,7 @@ enum keeper_frame {
     KEEPER_CAPTURE,
     /* Updates the files of the stopped machine of RECORD to the generation in that record. */
     KEEPER_PREPARE,
-    /* Makes the files of the disk ID, of BYTES. */
+    /* Makes the files of the disk ID, of BYTES, for boxes to SHARE or not. */
     KEEPER_MAKE_DISK,
 
     /* To a machine's keeper, as INFO is. The body of each is a RECORD_VOLUME's. */

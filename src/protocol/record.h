@@ -62,6 +62,7 @@ enum record_tag {
     RECORD_IMAGE_ON_HOST, /* it was built on the `host` image, which lies beneath its layers */
     /* In a MOUNT whose HOST is in the store, and whose files carry the box's own ids. */
     RECORD_STORED,
+    RECORD_SHARED, /* in a VOLUME that other boxes may have too */
 };
 
 /* Sets of tags, for message_put_fields. */

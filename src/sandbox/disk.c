@@ -26,9 +26,13 @@ hutch_status hutch_disk_create(hutch_provider *provider, const hutch_disk_option
 {
     hutch_disk_options options;
     TRY(OPTIONS_COPY(&options, given, err));
+    TRY(options_check_flags(options.flags, HUTCH_DISK_SHARED, err));
     TRY(sandbox_check_name(options.name ? options.name : "", "disk", err));
     TRY(volume_check_size(options.bytes, err));
     TRY(check_provider(provider, err));
+    if (options.flags & HUTCH_DISK_SHARED && !provider->disks->can_share)
+        return error_set(err, HUTCH_ERR_UNSUPPORTED, "the %s provider cannot share a disk",
+                         hutch_provider_name(provider));
     TRY(cancel_check(options.cancel, err));
 
     AUTO_FREE char *made = NULL;
@@ -42,12 +46,12 @@ static hutch_status list_one(const struct disk *disk, void *list, hutch_error **
 {
     struct message fields = record_find_volume(disk->record, disk->id);
     const char *mode = message_number(fields, RECORD_WRITABLE) ? "rw" : "ro";
-    json_t *entry = json_pack("{so so sI so so so so so}", "id", json_text(disk->id), "name",
+    json_t *entry = json_pack("{so so sI so so so so so sb}", "id", json_text(disk->id), "name",
                               json_text(disk->name), "bytes", (json_int_t)disk->bytes, "createdAt",
                               json_number_or_null(disk->created_at), "box", json_text(disk->box),
                               "boxName", json_text(message_string(disk->record, RECORD_NAME)),
                               "path", json_text(message_string(fields, RECORD_PATH)), "mode",
-                              json_text(fields.size ? mode : NULL));
+                              json_text(fields.size ? mode : NULL), "shared", disk->is_shared);
     return json_array_append_new(list, entry) < 0 ? error_no_memory(err) : HUTCH_OK;
 }
 

@@ -117,6 +117,7 @@ struct disk_calls {
     /* With HUTCH_CAN_CHANGE_DISKS. */
     hutch_status (*attach)(struct box *box, const hutch_volume *volume, hutch_error **err);
     hutch_status (*detach)(struct box *box, const char *disk, hutch_error **err);
+    bool can_share;
 };
 
 /* Each is as its public call, with valid arguments. What a provider lacks is NULL. */

@@ -1,8 +1,11 @@
 #include "store/disks.h"
 
-#define SELECT_NAMED                                                      \
-    "SELECT d.id, d.name, d.created_at, d.bytes, d.box, machines.record " \
-    "FROM disks AS d LEFT JOIN machines ON machines.id = d.box WHERE d.name IS NOT NULL "
+/* Of a shared disk's boxes, a machine says more than an ephemeral one does. */
+#define SELECT_NAMED                                                                      \
+    "SELECT d.id, d.name, d.created_at, d.bytes, d.box, machines.record, d.is_shared "    \
+    "FROM (SELECT rowid AS place, *, (SELECT box FROM attachments WHERE disk = disks.id " \
+    "    ORDER BY box IN (SELECT id FROM machines) DESC, box) AS box FROM disks) AS d "   \
+    "LEFT JOIN machines ON machines.id = d.box WHERE d.name IS NOT NULL "
 
 static hutch_status is_taken(const char *name, hutch_error **err)
 {
@@ -19,8 +22,9 @@ hutch_status disks_begin(struct db *db, const struct disk *disk, hutch_error **e
                  db_take_number, &count, err));
     if (count)
         return is_taken(disk->name, err);
-    return db_run(db, "INSERT INTO disks VALUES (?, NULL, ?, ?, NULL)",
-                  DB_ARGS(DB_TEXT(disk->id), DB_NUMBER(disk->created_at), DB_NUMBER(disk->bytes)),
+    return db_run(db, "INSERT INTO disks VALUES (?, NULL, ?, ?, ?)",
+                  DB_ARGS(DB_TEXT(disk->id), DB_NUMBER(disk->created_at), DB_NUMBER(disk->bytes),
+                          DB_NUMBER(disk->is_shared)),
                   err);
 }
 
@@ -40,8 +44,8 @@ struct visitor {
 static hutch_status visit_row(const struct db_value *columns, void *payload, hutch_error **err)
 {
     struct visitor *visitor = payload;
-    struct disk disk = {columns[0].text,   columns[1].text, columns[2].number,
-                        columns[3].number, columns[4].text, columns[5].bytes};
+    struct disk disk = {columns[0].text, columns[1].text,  columns[2].number, columns[3].number,
+                        columns[4].text, columns[5].bytes, columns[6].number};
     visitor->found = true;
     return visitor->visit(&disk, visitor->payload, err);
 }
@@ -61,7 +65,7 @@ hutch_status disks_find(struct db *db, const char *disk, disk_visit_fn *visit, v
 
 hutch_status disks_each(struct db *db, disk_visit_fn *visit, void *payload, hutch_error **err)
 {
-    return db_query(db, SELECT_NAMED "ORDER BY d.created_at, d.rowid", NULL, visit_row,
+    return db_query(db, SELECT_NAMED "ORDER BY d.created_at, d.place", NULL, visit_row,
                     &(struct visitor){visit, payload}, err);
 }
 
@@ -69,22 +73,21 @@ hutch_status disks_claim(struct db *db, struct message record, hutch_error **err
 {
     const char *box = message_string(record, RECORD_ID);
     MESSAGE_FOREACH (volume, record, RECORD_VOLUME)
-        TRY(db_run(db, "UPDATE disks SET box = ? WHERE id = ?",
+        TRY(db_run(db, "INSERT OR IGNORE INTO attachments VALUES (?, ?)",
                    DB_ARGS(DB_TEXT(box), DB_TEXT(record_volume_read(volume).id)), err));
     return HUTCH_OK;
 }
 
 hutch_status disks_release(struct db *db, const char *box, hutch_error **err)
 {
-    return db_run(db, "UPDATE disks SET box = NULL WHERE box = ?", DB_ARGS(DB_TEXT(box)), err);
+    return db_run(db, "DELETE FROM attachments WHERE box = ?", DB_ARGS(DB_TEXT(box)), err);
 }
 
 hutch_status disks_release_lapsed(struct store *store, hutch_error **err)
 {
     AUTO(strv_done) struct strv boxes = {0};
     TRY(db_query(&store->db,
-                 "SELECT DISTINCT box FROM disks "
-                 "WHERE box IS NOT NULL AND box NOT IN (SELECT id FROM machines)",
+                 "SELECT DISTINCT box FROM attachments WHERE box NOT IN (SELECT id FROM machines)",
                  NULL, db_take_text, &boxes, err));
     for (size_t i = 0; i < boxes.count; i++)
         if (!lock_is_held(store->locks, boxes.items[i], LOCK_CHANGING))

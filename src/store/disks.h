@@ -16,7 +16,7 @@ hutch_status disks_find(struct db *db, const char *disk, disk_visit_fn *visit, v
 hutch_status disks_each(struct db *db, disk_visit_fn *visit, void *payload, hutch_error **err);
 
 /* Attaches the disks in a box's record to that box. The same transaction must have found them
- * free. */
+ * free, or shared. */
 hutch_status disks_claim(struct db *db, struct message record, hutch_error **err);
 hutch_status disks_release(struct db *db, const char *box, hutch_error **err);
 /* An ephemeral box keeps its disks while its client holds its LOCK_CHANGING. This frees the disks

@@ -46,4 +46,12 @@ static const char *const schema[] = {
 
     /* The state of `hutch serve`: server/ledger.h. */
     "CREATE TABLE ledger (path TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;",
+
+    /* Only a shared disk has more than one box. */
+    "ALTER TABLE disks ADD COLUMN is_shared INTEGER NOT NULL DEFAULT 0;"
+    "CREATE TABLE attachments (box TEXT, disk TEXT, PRIMARY KEY (box, disk)) WITHOUT ROWID;"
+    "CREATE INDEX attachments_by_disk ON attachments (disk);"
+    "INSERT INTO attachments SELECT box, id FROM disks WHERE box IS NOT NULL;"
+    "DROP INDEX disks_by_box;"
+    "ALTER TABLE disks DROP COLUMN box;",
 };

@@ -399,6 +399,7 @@ class DiskInfo(Record):
     box_name: str | None
     path: str | None
     mode: Literal["ro", "rw"] | None
+    shared: bool
 
 
 class ImageInfo(Record):

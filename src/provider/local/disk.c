@@ -29,6 +29,16 @@ static hutch_status put_if_free(const struct disk *disk, void *fields, hutch_err
 {
     TRY(check_free(disk, err));
     message_put_string(fields, RECORD_ID, disk->id);
+    return buffer_check(fields, err);
+}
+
+static hutch_status put_if_attachable(const struct disk *disk, void *fields, hutch_error **err)
+{
+    if (disk->is_shared)
+        message_put_number(fields, RECORD_SHARED, true);
+    else
+        TRY(check_free(disk, err));
+    message_put_string(fields, RECORD_ID, disk->id);
     message_put_string(fields, RECORD_NAME, disk->name);
     message_put_number(fields, RECORD_DISK_SIZE, disk->bytes);
     return buffer_check(fields, err);
@@ -41,7 +51,7 @@ static hutch_status put_volumes(struct store *store, const hutch_volume *volumes
         TRY(disks_release_lapsed(store, err));
     for (size_t i = 0; i < count; i++) {
         AUTO(buffer_done) struct buffer fields = {0};
-        TRY(disks_find(&store->db, volumes[i].disk, put_if_free, &fields, err));
+        TRY(disks_find(&store->db, volumes[i].disk, put_if_attachable, &fields, err));
         message_put_string(&fields, RECORD_PATH, volumes[i].path);
         message_put_number(&fields, RECORD_WRITABLE, !(volumes[i].flags & HUTCH_VOLUME_READ_ONLY));
         message_put_nested(record, RECORD_VOLUME, &fields);
@@ -73,6 +83,7 @@ static hutch_status make_files(struct store *store, const struct disk *disk,
     struct buffer fields = {0};
     message_put_string(&fields, KEEPER_TAG_ID, disk->id);
     message_put_number(&fields, KEEPER_TAG_BYTES, disk->bytes);
+    message_put_number(&fields, KEEPER_TAG_SHARE, disk->is_shared);
     TRY(keeper_store_op(store->path, KEEPER_MAKE_DISK, &fields, cancel, NULL, err));
     return disks_finish(&store->db, disk, err);
 }
@@ -89,7 +100,8 @@ static hutch_status create(hutch_provider *self, const hutch_disk_options *optio
     TRY(io_random_hex(id, STORE_ID_LENGTH + 1, err));
     TRY(lock_take(store.locks, id, LOCK_CHANGING, 0, NULL, err));
 
-    struct disk disk = {id, options->name, clock_wall(), options->bytes};
+    struct disk disk = {id, options->name, clock_wall(), options->bytes,
+                        .is_shared = options->flags & HUTCH_DISK_SHARED};
     TRY(disks_begin(&store.db, &disk, err));
     hutch_status status = make_files(&store, &disk, options->cancel, err);
     if (status == HUTCH_OK)
@@ -200,4 +212,5 @@ static hutch_status detach(struct box *box, const char *disk, hutch_error **err)
     return record_detached(&store, record, fields, err);
 }
 
-const struct disk_calls local_disks = {create, list, remove_disk, attach, detach};
+const struct disk_calls local_disks = {create, list,   remove_disk,
+                                       attach, detach, .can_share = true};

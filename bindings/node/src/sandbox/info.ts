@@ -125,4 +125,6 @@ export interface DiskInfo {
   boxName: string | null;
   path: string | null;
   mode: 'ro' | 'rw' | null;
+  /** Several sandboxes may have it, of which `box` is one. */
+  shared: boolean;
 }
