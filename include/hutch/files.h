@@ -28,14 +28,22 @@ typedef struct hutch_file_entry {
     int64_t changed_secs; /* its ctime, since the epoch */
     uint32_t uid, gid;
     /* The hutch_file_type of what it leads to: the same as `type`, except for a link. For a link it
-     * is -1 if it leads nowhere, or if HUTCH_FILE_FOLLOW was not given. */
+     * is -1 if it leads nowhere, or without HUTCH_FILE_FOLLOW or HUTCH_FILE_DETAILS. */
     int target_type;
+    int64_t accessed_ms; /* since the epoch; 0 from an older guest */
+
+    /* These are set only with HUTCH_FILE_DETAILS. */
+    const char *owner, *group; /* names in the box, or else numbers */
+    /* Its extended attributes in the `user` namespace that are text, as user.NAME=VALUE. */
+    const char *const *attributes;
+    const char *real_path; /* of what a link leads to; otherwise NULL */
+    uint32_t target_mode;  /* of what it leads to */
 } hutch_file_entry;
 
 enum {
     /* For list, remove and watch: take in all beneath a folder. */
     HUTCH_FILE_RECURSIVE = 1 << 0,
-    /* For write and mkdir: use `mode`. */
+    /* For write, mkdir and update: use `mode`. */
     HUTCH_FILE_MODE = 1 << 1,
     /* For search: the query is a Perl-style regular expression, and not plain text. */
     HUTCH_FILE_REGEX = 1 << 2,
@@ -55,6 +63,10 @@ enum {
     HUTCH_FILE_GITIGNORE = 1 << 9,
     /* For mark: take in what git ignores. */
     HUTCH_FILE_IGNORED = 1 << 10,
+    /* For stat and list: set every member of an entry. For events: give them entries. */
+    HUTCH_FILE_DETAILS = 1 << 11,
+    /* For write: do not wait for the disk. A power cut may then leave the file empty or partial. */
+    HUTCH_FILE_NO_SYNC = 1 << 12,
 };
 
 /* Callbacks run on the calling thread. Returning false ends the call early, with success. */
@@ -92,6 +104,16 @@ typedef struct hutch_file_options {
      * is left out because git ignores it; a folder is one path. */
     hutch_skip_fn on_skip;
     void *payload;
+    /* write, mkdir, rename, update: who is to own the file that is written or updated, and each
+     * folder that is made. It is USER or USER:GROUP, by name or number. An empty side is left as it
+     * would be. Only root may give a file away. */
+    const char *owner;
+    /* write: extended attributes to set, as user.NAME=VALUE. An item with no '=' removes those
+     * whose names start with it, which the file would otherwise keep. */
+    const char *const *attributes;
+    uint64_t depth; /* list, with HUTCH_FILE_RECURSIVE: the most levels; default: all */
+    /* read: is given the file that was opened, and `payload`, before any of its bytes. */
+    hutch_entry_fn on_open;
 } hutch_file_options;
 #define HUTCH_FILE_OPTIONS(...)                         \
     {                                                   \
@@ -142,6 +164,15 @@ HUTCH_API hutch_status hutch_files_resolve(hutch_sandbox *sandbox, const char *p
                                            const hutch_file_options *options, char **out,
                                            hutch_error **err);
 
+/* The home folder of the box's user `user`, or for NULL of the sandbox's. Fails with
+ * HUTCH_ERR_INVALID if there is no such user. Free it with hutch_free. */
+HUTCH_API hutch_status hutch_files_home(hutch_sandbox *sandbox, const char *user,
+                                        const hutch_file_options *options, char **out,
+                                        hutch_error **err);
+
+/* Sets the `owner` and the `mode` that `options` has, as chown(2) and chmod(2) would. */
+HUTCH_API hutch_status hutch_files_update(hutch_sandbox *sandbox, const char *path,
+                                          const hutch_file_options *options, hutch_error **err);
 /* Makes the parents too. A folder that exists is no error. */
 HUTCH_API hutch_status hutch_files_mkdir(hutch_sandbox *sandbox, const char *path,
                                          const hutch_file_options *options, hutch_error **err);

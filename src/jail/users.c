@@ -119,9 +119,14 @@ bool user_find(uid_t uid, struct user *out)
 
 bool user_has_group(gid_t gid)
 {
+    return user_find_group(gid, NULL, 0);
+}
+
+bool user_find_group(gid_t gid, char *name, size_t size)
+{
     AUTO(fclosep) FILE *table = open_table(AT_FDCWD, "/etc/group");
     for (struct group *entry; table && (entry = fgetgrent(table));)
         if (entry->gr_gid == gid)
-            return true;
+            return snprintf(name, size, "%s", entry->gr_name) >= 0;
     return false;
 }

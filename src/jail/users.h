@@ -31,3 +31,5 @@ hutch_status user_resolve_any(int root, const char *text, struct user *out, hutc
 bool user_find(uid_t uid, struct user *out);
 /* Whether this process's own /etc/group names a GID. */
 bool user_has_group(gid_t gid);
+/* The same, and gives the name. */
+bool user_find_group(gid_t gid, char *name, size_t size);

@@ -21,6 +21,18 @@ enum files_call {
     /* As UNPACK, for a pack that may have a HOLE. An older guest, which would ignore a HOLE,
      * refuses this call. */
     FILES_UNPACK_HOLES,
+    FILES_HOME,   /* OWNER -> ENTRY, with only a PATH */
+    FILES_UPDATE, /* FLAGS, MODE, OWNER */
+    /* FLAGS, MANNER, INTERVAL -> QUIET, then EVENT or QUIET for ever */
+    FILES_EVENTS,
+    /* A recorder is a worker that outlasts its call, and keeps the events until they are read. */
+    FILES_RECORDER_START, /* RECORDER, FLAGS, MANNER -> QUIET */
+    FILES_RECORDER_READ,  /* RECORDER -> EVENT..., QUIET */
+    FILES_RECORDER_STOP,  /* RECORDER */
+
+    /* Added to a call that has OWNER, ATTRIBUTE, DEPTH, HUTCH_FILE_DETAILS or FILES_ENTRY_FIRST.
+     * An older guest, which would ignore those, then refuses it. */
+    FILES_EXTENDED = 1 << 8,
 };
 
 enum files_manner {
@@ -30,8 +42,10 @@ enum files_manner {
     /* Behave as mkdir(2), rename(2) or unlink(2) would: create no parents, and ignore no error. */
     FILES_BARE = 1 << 1,
     FILES_NO_REPLACE = 1 << 2,
-    FILES_DURABLE = 1 << 3, /* sync the unpacked files and their names before returning */
-    FILES_HOLES = 1 << 4,   /* the pack may have a HOLE */
+    FILES_DURABLE = 1 << 3,     /* sync the unpacked files and their names before returning */
+    FILES_HOLES = 1 << 4,       /* the pack may have a HOLE */
+    FILES_ENTRY_FIRST = 1 << 5, /* a READ writes the file's ENTRY before its bytes */
+    FILES_NO_SYNC = 1 << 6,
 };
 
 enum files_tag {
@@ -60,4 +74,21 @@ enum files_tag {
     FILES_TAG_UID,
     FILES_TAG_GID,
     FILES_TAG_LEFT_OUT, /* a PATH that git ignores, from the top */
+    FILES_TAG_ACCESSED, /* of an ENTRY, as MODIFIED */
+    /* With HUTCH_FILE_DETAILS, an ENTRY has these five too. */
+    FILES_TAG_OWNER, /* also for UNPACK, MKDIR and RENAME, as in hutch_file_options */
+    FILES_TAG_GROUP,
+    FILES_TAG_ATTRIBUTE, /* repeated; also for UNPACK, likewise */
+    FILES_TAG_LED_PATH,
+    FILES_TAG_LED_MODE,
+    FILES_TAG_DEPTH,    /* for LIST; 0 for all */
+    FILES_TAG_INTERVAL, /* in milliseconds; 0 for never */
+    FILES_TAG_RECORDER, /* its id */
+    FILES_TAG_EVENT,    /* a PATH from the top, a hutch_file_event_type as TYPE, perhaps an ENTRY */
+    FILES_TAG_QUIET, /* there are no more events for now; from a recorder, it may hold an error */
 };
+
+static inline uint64_t files_call_of(struct message request)
+{
+    return message_number(request, FILES_TAG_CALL) & ~(uint64_t)FILES_EXTENDED;
+}

@@ -177,7 +177,7 @@ static hutch_status read_frame(struct work *work, struct message *out, hutch_err
     return HUTCH_OK;
 }
 
-hutch_status work_read(struct work *work, struct message *out, hutch_error **err)
+static hutch_status read_more(struct work *work, struct message *out, hutch_error **err)
 {
     *out = (struct message){"", 0};
     while (work->piped == WORK_PIPE_OUT && out->size == 0)
@@ -186,6 +186,14 @@ hutch_status work_read(struct work *work, struct message *out, hutch_error **err
         TRY(read_frame(work, out, err));
     pace_count_bytes(&work->pace, out->size);
     return HUTCH_OK;
+}
+
+hutch_status work_read(struct work *work, struct message *out, hutch_error **err)
+{
+    *out =
+        (struct message){buffer_text(&work->fields) + work->given, work->fields.size - work->given};
+    work->given = work->fields.size;
+    return out->size ? HUTCH_OK : read_more(work, out, err);
 }
 
 hutch_status work_unpack(struct work *work, struct unpack *unpack, hutch_error **err)
@@ -225,7 +233,7 @@ hutch_status work_next_field(struct work *work, unsigned *tag, struct message *v
         work->given = 0;
 
         struct message piece;
-        TRY(work_read(work, &piece, err));
+        TRY(read_more(work, &piece, err));
         if (piece.size == 0) {
             *tag = 0;
             return rest.size ? unexpected(err) : HUTCH_OK;

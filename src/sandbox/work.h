@@ -41,7 +41,7 @@ hutch_status work_send_file(void *payload, int fd, size_t size, hutch_error **er
 /* Reads the next piece of output, which is valid until the next call. It is empty once the worker
  * has succeeded. */
 hutch_status work_read(struct work *work, struct message *out, hutch_error **err);
-/* The same, for output that is a run of fields. The tag is 0 at the end. */
+/* The same, for output that is, or starts with, a run of fields. The tag is 0 at the end. */
 hutch_status work_next_field(struct work *work, unsigned *tag, struct message *value,
                              hutch_error **err);
 /* Feeds all of the output to `unpack`. */

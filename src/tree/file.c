@@ -171,7 +171,25 @@ hutch_status file_resolve(const char *path, struct buffer *out, hutch_error **er
     return resolve(path, out, &(unsigned){0}, err);
 }
 
+hutch_status file_give(const struct file_owner *owner, int dir, const char *path, const char *shown,
+                       hutch_error **err)
+{
+    if (!owner ||
+        fchownat(dir, path, owner->uid, owner->gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0)
+        return HUTCH_OK;
+    if (errno == EINVAL)
+        return error_set(err, HUTCH_ERR_UNSUPPORTED,
+                         "cannot change the owner of %s: the box has no such id", shown);
+    return error_errno(err, errno, "change the owner of %s", shown);
+}
+
 hutch_status file_make_parents(const char *path, size_t *made, hutch_error **err)
+{
+    return file_make_parents_for(NULL, path, made, err);
+}
+
+hutch_status file_make_parents_for(const struct file_owner *owner, const char *path, size_t *made,
+                                   hutch_error **err)
 {
     *made = 0;
     if (strlen(path) >= PATH_MAX)
@@ -183,13 +201,14 @@ hutch_status file_make_parents(const char *path, size_t *made, hutch_error **err
     const char *parent = dirname(copy);
     if (access(parent, F_OK) == 0 || errno != ENOENT || strcmp(parent, path) == 0)
         return HUTCH_OK;
-    TRY(file_make_parents(parent, made, err));
-    if (mkdir(parent, 0777) == 0)
+    TRY(file_make_parents_for(owner, parent, made, err));
+    if (mkdir(parent, 0777) == 0) {
         ++*made;
-    else if (errno == EEXIST)
-        *made = 0; /* another process is using them now */
-    else
+        return file_give(owner, AT_FDCWD, parent, parent, err);
+    }
+    if (errno != EEXIST)
         return error_errno(err, errno, "make the folder %s", parent);
+    *made = 0; /* another process is using them now */
     return HUTCH_OK;
 }
 

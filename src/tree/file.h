@@ -7,6 +7,17 @@
 
 #include "base/buffer.h"
 
+/* As chown(2) takes them: -1 leaves one as it is. */
+struct file_owner {
+    uid_t uid;
+    gid_t gid;
+};
+
+/* Gives `path`, which may be "" for `dir` itself, to `owner` unless that is NULL. It follows no
+ * link at the end. Errors name `shown`. */
+hutch_status file_give(const struct file_owner *owner, int dir, const char *path, const char *shown,
+                       hutch_error **err);
+
 hutch_file_type file_type_of(const struct stat *stat);
 
 /* Fails, and says what `shown` is instead, unless it is a regular file. */
@@ -46,4 +57,7 @@ const char *file_last_name(const char *path, size_t *length);
 /* Creates the parent directories of `path`. Sets *made to how many, even on failure, so that they
  * can be removed again. */
 hutch_status file_make_parents(const char *path, size_t *made, hutch_error **err);
+/* The same, and gives each to `owner` unless that is NULL. */
+hutch_status file_make_parents_for(const struct file_owner *owner, const char *path, size_t *made,
+                                   hutch_error **err);
 void file_remove_parents(const char *path, size_t made);

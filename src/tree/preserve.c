@@ -106,3 +106,26 @@ bool preserve_attributes(int from, int to)
     /* Last, since the ACL may remove the permission to write the other attributes. */
     return copy_attribute(old, new, ACCESS_ACL, value);
 }
+
+static bool remove_attributes(int fd, const char *prefix)
+{
+    char names[XATTR_LIST_MAX];
+    ssize_t end = flistxattr(fd, names, sizeof(names));
+    for (ssize_t at = 0; at < end; at += (ssize_t)strlen(names + at) + 1)
+        if (strncmp(names + at, prefix, strlen(prefix)) == 0 && fremovexattr(fd, names + at) < 0)
+            return false;
+    return end >= 0 || errno == ENOTSUP;
+}
+
+bool preserve_set_attributes(int fd, const char *const *changes)
+{
+    for (; *changes; changes++) {
+        AUTO_FREE char *name = strdup(*changes);
+        char *value = name;
+        if (!strsep(&value, "="))
+            return false;
+        if (value ? fsetxattr(fd, name, value, strlen(value), 0) < 0 : !remove_attributes(fd, name))
+            return false;
+    }
+    return true;
+}

@@ -19,3 +19,7 @@ bool preserve_append(int fd, const char *data, size_t size);
  * replace, except for those that vouch for the old bytes, such as file capabilities. Either may be
  * an O_PATH descriptor. It changes the mode of `to`, so set that afterwards. */
 bool preserve_attributes(int from, int to);
+
+/* Sets each NAME=VALUE of `changes`, in order. An item with no '=' removes the attributes whose
+ * names start with it. */
+bool preserve_set_attributes(int fd, const char *const *changes);

@@ -6,7 +6,7 @@
 #include "base/io.h"
 #include "base/remove.h"
 #include "base/strv.h"
-#include "tree/file.h"
+#include "base/text.h"
 #include "tree/hard_links.h"
 #include "tree/mounted.h"
 #include "tree/preserve.h"
@@ -14,6 +14,7 @@
 
 #define PREFIX ".hutch-"
 #define NAME_SIZE (sizeof(PREFIX) + 16)
+#define REPLACEMENT_MARK "~"
 
 struct level {
     hutch_file_type type;
@@ -43,6 +44,7 @@ struct stage {
     struct filesystem *filesystems; /* each that a folder's contents are written to */
     size_t filesystem_count;
     struct hard_links hard_links;
+    struct stage_extras extras;
     size_t depth;
     struct level levels[WALK_MAX_DEPTH + 2];
 };
@@ -50,6 +52,17 @@ struct stage {
 static hutch_status choose_name(char name[NAME_SIZE], hutch_error **err)
 {
     return io_random_hex(stpcpy(name, PREFIX), NAME_SIZE - strlen(PREFIX), err);
+}
+
+enum stage_draft stage_draft_of(const char *name)
+{
+    const char *digits = text_after(name, PREFIX);
+    if (!digits || digits + strspn(digits, "0123456789abcdef") != name + NAME_SIZE - 1)
+        return STAGE_NO_DRAFT;
+    const char *rest = name + NAME_SIZE - 1;
+    return !*rest                                ? STAGE_DRAFT
+           : strcmp(rest, REPLACEMENT_MARK) == 0 ? STAGE_REPLACEMENT
+                                                 : STAGE_NO_DRAFT;
 }
 
 hutch_status stage_name_beside(const char *path, char **out, hutch_error **err)
@@ -82,6 +95,16 @@ hutch_status stage_new(const char *path, struct stage **out, hutch_error **err)
     TRY(choose_name(stage->name, err));
     *out = TAKE_PTR(stage);
     return HUTCH_OK;
+}
+
+void stage_set_extras(struct stage *stage, struct stage_extras extras)
+{
+    stage->extras = extras;
+}
+
+bool stage_skips_sync(const struct stage *stage)
+{
+    return stage->extras.skips_sync;
 }
 
 size_t stage_depth(const struct stage *stage)
@@ -155,18 +178,22 @@ static hutch_status check_mounted(const struct stage *stage, const struct stage_
     return faccessat(dir, name, W_OK, AT_EACCESS) == 0 ? HUTCH_OK : cannot_write(stage, err);
 }
 
-static hutch_status place_top(struct stage *stage, const struct stage_entry *entry, bool is_mounted,
-                              hutch_error **err)
+static hutch_status place_top(struct stage *stage, const struct stage_entry *entry, bool exists,
+                              bool is_mounted, hutch_error **err)
 {
     size_t length;
     const char *path = stage_path(stage), *name = file_last_name(path, &length);
     if (name[length] && entry->type != HUTCH_FILE_DIRECTORY)
         return error_explain(err, HUTCH_ERR_INVALID, "add the file's name",
                              "cannot write %s: only a folder's name ends with a slash", path);
-    TRY(file_make_parents(path, &stage->parents_made, err));
+    TRY(file_make_parents_for(stage->extras.owner, path, &stage->parents_made, err));
     stage->in_place = is_mounted;
-    return is_mounted ? stage_name_for_mounted(path, &stage->beside, err)
-                      : stage_name_beside(path, &stage->beside, err);
+    AUTO_FREE char *draft = NULL;
+    AUTO(buffer_done) struct buffer marked = {0};
+    TRY(is_mounted ? stage_name_for_mounted(path, &draft, err)
+                   : stage_name_beside(path, &draft, err));
+    buffer_printf(&marked, "%s%s", draft, exists ? REPLACEMENT_MARK : "");
+    return buffer_take(&marked, &stage->beside, err);
 }
 
 static hutch_status note_filesystem(struct stage *stage, int folder, hutch_error **err)
@@ -242,8 +269,8 @@ static hutch_status inherit(const struct stage *stage, struct level *level, int 
         return HUTCH_OK;
     mode_t mode;
     TRY(stage_inherit(level->fd, old, stage_path(stage), &mode, err));
-    if (level->mode < 0)
-        level->mode = (int)mode;
+    if (level->mode < 0) /* another owner's rights are not handed on */
+        level->mode = (int)(stage->extras.owner ? mode & ~(S_ISUID | S_ISGID) : mode);
     return HUTCH_OK;
 }
 
@@ -311,7 +338,7 @@ hutch_status stage_open(struct stage *stage, const struct stage_entry *entry, hu
         TRY(check_mounted(stage, entry, dir, name, err));
 
     TRY(folder ? place_within(stage, folder, level->parent_size, err)
-               : place_top(stage, entry, is_mounted, err));
+               : place_top(stage, entry, exists, is_mounted, err));
     const char *identity = folder && entry->type == HUTCH_FILE_REGULAR ? entry->identity : NULL;
     if (identity &&
         hard_links_link(&stage->hard_links, identity, staging_root(stage), folder->fd, name))
@@ -338,15 +365,30 @@ static void pop(struct stage *stage)
     buffer_truncate(&stage->path, level->parent_size);
 }
 
+/* A mounted file takes only the bytes of its draft. */
+static hutch_status add_extras(const struct stage *stage, int fd, hutch_error **err)
+{
+    const char *const *attributes = stage->extras.attributes;
+    for (size_t i = 0; stage->in_place && attributes && attributes[i]; i++)
+        if (strchr(attributes[i], '='))
+            return error_errno(err, ENOTSUP, "set attributes on the mounted %s", stage_path(stage));
+    if (attributes && !preserve_set_attributes(fd, attributes))
+        return error_errno(err, errno, "set the attributes of %s", stage_path(stage));
+    return file_give(stage->extras.owner, fd, "", stage_path(stage), err);
+}
+
 hutch_status stage_close(struct stage *stage, hutch_error **err)
 {
     struct level *level = &stage->levels[stage->depth - 1];
     mode_t usual = level->type == HUTCH_FILE_DIRECTORY ? 0755 : 0644;
     bool is_single_file = stage->depth == 1 && level->type == HUTCH_FILE_REGULAR;
+    bool syncs = is_single_file && !stage->extras.skips_sync;
+    if (is_single_file)
+        TRY(add_extras(stage, level->fd, err));
     /* A network file system may report a full disk no sooner than the close. */
     if (level->fd >= 0 && level->existing < 0 &&
         (fchmod(level->fd, level->mode < 0 ? usual : (mode_t)level->mode) < 0 ||
-         futimens(level->fd, level->times) < 0 || (is_single_file && !file_sync(level->fd)) ||
+         futimens(level->fd, level->times) < 0 || (syncs && !file_sync(level->fd)) ||
          close(take_fd(&level->fd)) < 0))
         return cannot_write(stage, err);
     pop(stage);

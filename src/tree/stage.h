@@ -13,7 +13,7 @@
 #include <sys/types.h>
 #include <time.h>
 
-#include "base/error.h"
+#include "tree/file.h"
 
 struct stage;
 
@@ -31,6 +31,15 @@ hutch_status stage_new(const char *path, struct stage **out, hutch_error **err);
 /* Removes all that was not committed. */
 void stage_free(struct stage *stage);
 DEFINE_AUTO(struct stage *, stage_free)
+
+/* What a file at the top gets besides its bytes. All of it is borrowed. */
+struct stage_extras {
+    const struct file_owner *owner; /* of its new parents too; or NULL */
+    const char *const *attributes;  /* as preserve_set_attributes takes them; or NULL */
+    bool skips_sync;
+};
+void stage_set_extras(struct stage *stage, struct stage_extras extras);
+bool stage_skips_sync(const struct stage *stage);
 
 /* Starts an entry in the folder that is open, or the top. Each is ended by stage_close. */
 hutch_status stage_open(struct stage *stage, const struct stage_entry *entry, hutch_error **err);
@@ -56,6 +65,14 @@ void stage_forbid_replacing(struct stage *stage);
 hutch_status stage_commit(struct stage *stage, hutch_error **err);
 /* After stage_commit, puts the renames on the disk too. */
 hutch_status stage_sync(const struct stage *stage, hutch_error **err);
+
+/* What a name in a folder is, for one who watches it. */
+enum stage_draft {
+    STAGE_NO_DRAFT,
+    STAGE_DRAFT,
+    STAGE_REPLACEMENT /* the draft of a file that exists */
+};
+enum stage_draft stage_draft_of(const char *name);
 
 /* A new hidden name in the folder of `path`. */
 hutch_status stage_name_beside(const char *path, char **out, hutch_error **err);

@@ -83,7 +83,7 @@ static void count_written(struct unpack *unpack, size_t size)
 {
     bool was_large = unpack->file_bytes >= LARGE_FILE;
     unpack->file_bytes += size;
-    if (!was_large && unpack->file_bytes >= LARGE_FILE)
+    if (!was_large && unpack->file_bytes >= LARGE_FILE && !stage_skips_sync(unpack->stage))
         flusher_start_file(&unpack->flusher, stage_fd(unpack->stage));
 }
 

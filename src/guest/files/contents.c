@@ -1,4 +1,6 @@
 /* The calls that move a file's bytes. */
+#include <stdio.h>
+
 #include "base/io.h"
 #include "guest/files/calls.h"
 #include "tree/file.h"
@@ -29,6 +31,12 @@ hutch_status files_read(const char *path, struct message request, hutch_error **
     struct stat stat;
     AUTO_CLOSE int fd = -1;
     TRY(file_open(AT_FDCWD, path, 0, path, &fd, &stat, err));
+    if (files_asks(request, FILES_ENTRY_FIRST)) {
+        struct walk_entry entry = {AT_FDCWD, path, .stat = stat};
+        TRY(files_describe(&(struct files_describer){request}, path, &entry, err));
+        if (fflush(stdout) != 0)
+            return error_errno(err, errno, "answer");
+    }
     uint64_t offset = message_number(request, FILES_TAG_OFFSET);
     uint64_t length = message_number(request, FILES_TAG_LENGTH);
     if (offset > INT64_MAX - MAX_SPLICE || (offset > 0 && lseek(fd, (off_t)offset, SEEK_SET) < 0))
@@ -63,9 +71,17 @@ hutch_status files_unpack(const char *path, struct message request, hutch_error 
 {
     AUTO(buffer_done) struct buffer target = {0};
     AUTO(unpack_done) struct unpack unpack = {0};
+    AUTO(strv_done) struct strv attributes = {0};
+    struct file_owner owner;
+    struct stage_extras extras = {.skips_sync = files_asks(request, FILES_NO_SYNC)};
+    TRY(files_owner(request, &owner, &extras.owner, err));
+    message_list(request, FILES_TAG_ATTRIBUTE, &attributes);
+    TRY(strv_check(&attributes, err));
+    extras.attributes = strv_list(&attributes);
     TRY(file_follow(path, &target, err));
     files_defer_stop();
     TRY(unpack_begin(&unpack, target.data, true, err));
+    stage_set_extras(unpack.stage, extras);
     if (files_asks(request, FILES_NO_REPLACE))
         stage_forbid_replacing(unpack.stage);
     for (bool ended = false; !ended && !unpack.whole;) {

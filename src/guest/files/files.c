@@ -18,7 +18,8 @@ static files_call_fn *const calls[] = {
     [FILES_RENAME] = files_rename,       [FILES_REMOVE] = files_remove,
     [FILES_EDIT] = files_edit,           [FILES_SEARCH] = files_search,
     [FILES_COPY] = files_copy,           [FILES_RESOLVE] = files_resolve,
-    [FILES_UNPACK_HOLES] = files_unpack,
+    [FILES_UNPACK_HOLES] = files_unpack, [FILES_HOME] = files_home,
+    [FILES_UPDATE] = files_update,
 };
 
 static volatile sig_atomic_t stopped;
@@ -133,7 +134,7 @@ static hutch_status explain_missing(struct message request, hutch_status status,
 
 static hutch_status work(struct message request, hutch_error **err)
 {
-    uint64_t call = message_number(request, FILES_TAG_CALL);
+    uint64_t call = files_call_of(request);
     const char *path = message_string(request, FILES_TAG_PATH);
     if (call >= ARRAY_SIZE(calls) || !calls[call])
         return error_explain(err, HUTCH_ERR_UNSUPPORTED, "start the box again",
@@ -160,7 +161,7 @@ static hutch_status serve(struct message first, hutch_error **err)
 
 hutch_status files_start(struct stream *stream, struct message request, hutch_error **err)
 {
-    uint64_t call = message_number(request, FILES_TAG_CALL);
+    uint64_t call = files_call_of(request);
     if (call == FILES_SEARCH) /* it takes far longer than a fork */
         return exec_start_worker(stream, request, work, err);
     return exec_start_call(stream, request, serve,

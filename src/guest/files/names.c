@@ -2,7 +2,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "base/clock.h"
 #include "base/io.h"
 #include "base/remove.h"
 #include "guest/files/calls.h"
@@ -12,32 +11,6 @@
 #include "tree/unpack.h"
 #include "tree/walk.h"
 
-static hutch_status describe(const char *top, const struct walk_entry *entry, bool follow,
-                             hutch_error **err)
-{
-    const struct stat *stat = &entry->stat;
-    struct buffer fields = {0};
-    files_put_path(&fields, top, entry->path);
-    message_put_number(&fields, FILES_TAG_TYPE, file_type_of(stat));
-    char target[PATH_MAX];
-    if (S_ISLNK(stat->st_mode) && file_read_link(entry->parent, entry->name, target))
-        message_put_string(&fields, FILES_TAG_TARGET, target);
-
-    struct stat led;
-    if (follow && S_ISLNK(stat->st_mode) && fstatat(entry->parent, entry->name, &led, 0) == 0) {
-        stat = &led;
-        message_put_number(&fields, FILES_TAG_LED_TYPE, file_type_of(stat));
-    }
-    message_put_number(&fields, FILES_TAG_MODE, stat->st_mode & ALLPERMS);
-    message_put_number(&fields, FILES_TAG_LENGTH, (uint64_t)stat->st_size);
-    message_put_number(&fields, FILES_TAG_MODIFIED, clock_ms_of(stat->st_mtim));
-    message_put_number(&fields, FILES_TAG_NANOSECONDS, (uint64_t)stat->st_mtim.tv_nsec % 1000000);
-    message_put_number(&fields, FILES_TAG_CHANGED, (uint64_t)stat->st_ctim.tv_sec);
-    message_put_number(&fields, FILES_TAG_UID, stat->st_uid);
-    message_put_number(&fields, FILES_TAG_GID, stat->st_gid);
-    return files_answer(FILES_TAG_ENTRY, &fields, err);
-}
-
 hutch_status files_stat(const char *path, struct message request, hutch_error **err)
 {
     struct walk_entry entry = {AT_FDCWD, path};
@@ -45,7 +18,7 @@ hutch_status files_stat(const char *path, struct message request, hutch_error **
         return error_errno(err,
                            errno == ENOTDIR && !files_asks(request, FILES_BARE) ? ENOENT : errno,
                            "examine %s", path);
-    return describe(path, &entry, files_asks(request, FILES_FOLLOW), err);
+    return files_describe(&(struct files_describer){request}, path, &entry, err);
 }
 
 hutch_status files_resolve(const char *path, struct message request, hutch_error **err)
@@ -60,16 +33,17 @@ hutch_status files_resolve(const char *path, struct message request, hutch_error
 struct listing {
     const char *top;
     const struct strv *globs;
-    bool recursive, follow;
+    uint64_t depth; /* 0 for all */
+    struct files_describer describer;
 };
 
 static hutch_status list_entry(struct walk_entry *entry, void *payload, hutch_error **err)
 {
-    const struct listing *listing = payload;
-    entry->skip = !listing->recursive;
+    struct listing *listing = payload;
+    entry->skip = entry->depth + 1 == listing->depth;
     if (listing->globs->count && !glob_matches_any(strv_list(listing->globs), entry->path))
         return HUTCH_OK;
-    return describe(listing->top, entry, listing->follow, err);
+    return files_describe(&listing->describer, listing->top, entry, err);
 }
 
 hutch_status files_list(const char *path, struct message request, hutch_error **err)
@@ -77,18 +51,30 @@ hutch_status files_list(const char *path, struct message request, hutch_error **
     AUTO(strv_done) struct strv globs = {0};
     message_list(request, FILES_TAG_GLOB, &globs);
     TRY(strv_check(&globs, err));
-    struct listing listing = {path, &globs,
-                              message_number(request, FILES_TAG_FLAGS) & HUTCH_FILE_RECURSIVE,
-                              files_asks(request, FILES_FOLLOW)};
+    bool recursive = message_number(request, FILES_TAG_FLAGS) & HUTCH_FILE_RECURSIVE;
+    struct listing listing = {
+        path, &globs, recursive ? message_number(request, FILES_TAG_DEPTH) : 1, {request}};
     return files_walk(path, request, (struct walk){list_entry, &listing}, err);
 }
 
-static hutch_status make_folder(const char *path, struct message request, hutch_error **err)
+typedef hutch_status make_fn(const char *path, struct message request,
+                             const struct file_owner *owner, hutch_error **err);
+
+static hutch_status give_folder(const struct file_owner *owner, const char *path, hutch_error **err)
+{
+    hutch_status status = file_give(owner, AT_FDCWD, path, path, err);
+    if (status != HUTCH_OK)
+        rmdir(path);
+    return status;
+}
+
+static hutch_status make_folder(const char *path, struct message request,
+                                const struct file_owner *owner, hutch_error **err)
 {
     bool has_mode = message_number(request, FILES_TAG_FLAGS) & HUTCH_FILE_MODE;
     mode_t mode = has_mode ? message_number(request, FILES_TAG_MODE) & ALLPERMS : 0777;
     if (mkdir(path, mode) == 0 && (!has_mode || chmod(path, mode) == 0))
-        return HUTCH_OK;
+        return give_folder(owner, path, err);
     int errnum = errno;
     struct stat there;
     if (errnum == EEXIST && !files_asks(request, FILES_BARE) && stat(path, &there) == 0 &&
@@ -98,14 +84,17 @@ static hutch_status make_folder(const char *path, struct message request, hutch_
 }
 
 /* Creates the parent directories of `path` and runs `call`. Removes them again if it fails. */
-static hutch_status with_parents(files_call_fn *call, const char *path, struct message request,
+static hutch_status with_parents(make_fn *call, const char *path, struct message request,
                                  hutch_error **err)
 {
     size_t made = 0;
+    struct file_owner room;
+    const struct file_owner *owner;
+    TRY(files_owner(request, &room, &owner, err));
     hutch_status status =
-        files_asks(request, FILES_BARE) ? HUTCH_OK : file_make_parents(path, &made, err);
+        files_asks(request, FILES_BARE) ? HUTCH_OK : file_make_parents_for(owner, path, &made, err);
     if (status == HUTCH_OK)
-        status = call(path, request, err);
+        status = call(path, request, owner, err);
     if (status != HUTCH_OK)
         file_remove_parents(path, made);
     return status;
@@ -191,7 +180,8 @@ static hutch_status move_by_copy(const char *from, const char *to, bool keeps, h
     return remove_tree(AT_FDCWD, from, err);
 }
 
-static hutch_status move(const char *to, struct message request, hutch_error **err)
+static hutch_status move(const char *to, struct message request, const struct file_owner *owner,
+                         hutch_error **err)
 {
     const char *from = message_string(request, FILES_TAG_PATH);
     bool keeps = files_asks(request, FILES_NO_REPLACE);

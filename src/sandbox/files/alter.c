@@ -23,6 +23,12 @@ hutch_status hutch_files_mkdir(hutch_sandbox *sandbox, const char *path,
     return alter(sandbox, FILES_MKDIR, path, NULL, options, err);
 }
 
+hutch_status hutch_files_update(hutch_sandbox *sandbox, const char *path,
+                                const hutch_file_options *options, hutch_error **err)
+{
+    return alter(sandbox, FILES_UPDATE, path, NULL, options, err);
+}
+
 hutch_status hutch_files_remove(hutch_sandbox *sandbox, const char *path,
                                 const hutch_file_options *options, hutch_error **err)
 {

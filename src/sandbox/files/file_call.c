@@ -4,6 +4,7 @@
 
 #include "base/options.h"
 #include "base/redact.h"
+#include "base/text.h"
 #include "sandbox/request.h"
 #include "tree/file.h"
 #include "tree/walk.h"
@@ -13,7 +14,7 @@
 #define KNOWN_FLAGS                                                                           \
     (HUTCH_FILE_RECURSIVE | HUTCH_FILE_MODE | HUTCH_FILE_REGEX | HUTCH_FILE_IGNORE_CASE |     \
      HUTCH_FILE_REDACT | HUTCH_FILE_REPLACE_ALL | HUTCH_FILE_GITIGNORE | HUTCH_FILE_IGNORED | \
-     MANNER_FLAGS)
+     HUTCH_FILE_DETAILS | HUTCH_FILE_NO_SYNC | MANNER_FLAGS)
 
 hutch_status file_call_check_path(const char *path, hutch_error **err)
 {
@@ -42,6 +43,11 @@ hutch_status file_call_copy_options(hutch_file_options *copy, const hutch_file_o
     if (copy->mode > ALLPERMS)
         return error_explain(err, HUTCH_ERR_INVALID, "give from 0 to 07777", "%#o is not a mode",
                              copy->mode);
+    for (const char *const *item = copy->attributes; item && *item; item++)
+        if (!text_starts_with(*item, "user."))
+            return error_explain(err, HUTCH_ERR_INVALID, "start its name with 'user.'",
+                                 "cannot change the attribute '%.*s'", (int)strcspn(*item, "="),
+                                 *item);
     if (copy->mode)
         copy->flags |= HUTCH_FILE_MODE;
     return HUTCH_OK;
@@ -65,10 +71,13 @@ hutch_status file_call_prepare(struct file_call *file_call, hutch_sandbox *sandb
         TRY(file_call_check_path(path, err));
 
     struct buffer *request = &file_call->request;
-    message_put_number(request, FILES_TAG_CALL, call);
+    bool is_extended = options->owner || options->attributes || options->depth ||
+                       options->on_open || options->flags & HUTCH_FILE_DETAILS;
+    message_put_number(request, FILES_TAG_CALL, call | (is_extended ? FILES_EXTENDED : 0));
     sandbox_put_path(request, FILES_TAG_PATH, sandbox->cwd, path);
     message_put_number(request, FILES_TAG_FLAGS, options->flags & ~MANNER_FLAGS);
-    bool is_transfer = call == FILES_PACK || call == FILES_UNPACK || call == FILES_UNPACK_HOLES;
+    bool is_transfer = call == FILES_READ || call == FILES_PACK || call == FILES_UNPACK ||
+                       call == FILES_UNPACK_HOLES;
     if (!is_transfer && options->flags & MANNER_FLAGS)
         message_put_number(request, FILES_TAG_MANNER, manner_of(options->flags));
     message_put_number(request, FILES_TAG_MODE, options->mode);
@@ -79,6 +88,10 @@ hutch_status file_call_prepare(struct file_call *file_call, hutch_sandbox *sandb
     if (call == FILES_LIST || call == FILES_SEARCH)
         request_put_workdir(request, sandbox, path);
     message_put_list(request, FILES_TAG_IGNORE, options->ignore);
+    message_put_string(request, FILES_TAG_OWNER, options->owner);
+    message_put_list(request, FILES_TAG_ATTRIBUTE, options->attributes);
+    if (options->depth)
+        message_put_number(request, FILES_TAG_DEPTH, options->depth);
     return HUTCH_OK;
 }
 
@@ -94,7 +107,7 @@ static hutch_status heed_too(struct file_call *file_call, hutch_cancel *other, h
 
 hutch_status file_call_start(struct file_call *file_call, hutch_error **err)
 {
-    uint64_t call = message_number(message_of(&file_call->request), FILES_TAG_CALL);
+    uint64_t call = files_call_of(message_of(&file_call->request));
     hutch_cancel *for_transfers = file_call->sandbox->provider->transfer_cancel;
     bool has_input = call == FILES_UNPACK || call == FILES_UNPACK_HOLES;
     if (for_transfers && (has_input || call == FILES_READ || call == FILES_PACK))

@@ -27,6 +27,9 @@ hutch_status file_call_run(struct file_call *file_call, hutch_error **err);
  * worker has succeeded. */
 hutch_status file_call_next(struct file_call *file_call, unsigned tag, struct message *out,
                             hutch_error **err);
+/* query.c. The entry borrows from `fields`, and from `attributes`, which must be empty. */
+hutch_status file_call_read_entry(struct message fields, struct strv *attributes,
+                                  hutch_file_entry *out, hutch_error **err);
 hutch_status file_call_malformed(hutch_error **err);
 void file_call_done(struct file_call *file_call);
 

@@ -14,7 +14,8 @@ static hutch_file_type type_of(uint64_t number)
     return number < HUTCH_FILE_OTHER ? (hutch_file_type)number : HUTCH_FILE_OTHER;
 }
 
-static hutch_file_entry read_entry(struct message fields)
+hutch_status file_call_read_entry(struct message fields, struct strv *attributes,
+                                  hutch_file_entry *out, hutch_error **err)
 {
     hutch_file_entry entry = {.path = message_string(fields, FILES_TAG_PATH),
                               .type = type_of(message_number(fields, FILES_TAG_TYPE)),
@@ -25,7 +26,8 @@ static hutch_file_entry read_entry(struct message fields)
                                   (uint32_t)message_number(fields, FILES_TAG_NANOSECONDS),
                               .changed_secs = (int64_t)message_number(fields, FILES_TAG_CHANGED),
                               .uid = (uint32_t)message_number(fields, FILES_TAG_UID),
-                              .gid = (uint32_t)message_number(fields, FILES_TAG_GID)};
+                              .gid = (uint32_t)message_number(fields, FILES_TAG_GID),
+                              .accessed_ms = (int64_t)message_number(fields, FILES_TAG_ACCESSED)};
     entry.target_type = (int)entry.type;
     if (entry.type == HUTCH_FILE_SYMLINK) {
         entry.target = message_string(fields, FILES_TAG_TARGET) ?: "";
@@ -33,7 +35,16 @@ static hutch_file_entry read_entry(struct message fields)
                                 ? (int)type_of(message_number(fields, FILES_TAG_LED_TYPE))
                                 : -1;
     }
-    return entry;
+    if (message_has(fields, FILES_TAG_OWNER)) {
+        message_list(fields, FILES_TAG_ATTRIBUTE, attributes);
+        entry.attributes = strv_list(attributes);
+        entry.owner = message_string(fields, FILES_TAG_OWNER);
+        entry.group = message_string(fields, FILES_TAG_GROUP);
+        entry.real_path = message_string(fields, FILES_TAG_LED_PATH);
+        entry.target_mode = message_number(fields, FILES_TAG_LED_MODE) & ALLPERMS;
+    }
+    *out = entry;
+    return entry.path ? strv_check(attributes, err) : file_call_malformed(err);
 }
 
 static hutch_status each_entry(hutch_sandbox *sandbox, enum files_call call, const char *path,
@@ -48,7 +59,9 @@ static hutch_status each_entry(hutch_sandbox *sandbox, enum files_call call, con
         TRY(file_call_next(&file_call, FILES_TAG_ENTRY, &fields, err));
         if (!fields.data)
             return HUTCH_OK;
-        hutch_file_entry entry = read_entry(fields);
+        AUTO(strv_done) struct strv attributes = {0};
+        hutch_file_entry entry;
+        TRY(file_call_read_entry(fields, &attributes, &entry, err));
         if (!on_entry(&entry, payload))
             return HUTCH_OK;
     }
@@ -64,17 +77,51 @@ hutch_status hutch_files_list(hutch_sandbox *sandbox, const char *path,
     return file_call_result(sandbox, status, err);
 }
 
-/* Copies the first entry into a buffer, followed by its strings. Keeps reading until the worker
- * ends, so that the connection can be reused. */
+static const char *copy_text(char **room, const char *text)
+{
+    char *copy = *room;
+    if (text)
+        *room = stpcpy(copy, text) + 1;
+    return text ? copy : NULL;
+}
+
+/* One block of memory: the entry, its list of attributes, and then its strings. */
+static hutch_file_entry *copy_entry(hutch_file_entry entry)
+{
+    const char **texts[] = {&entry.path, &entry.target, &entry.owner, &entry.group,
+                            &entry.real_path};
+    size_t count = 0, size = sizeof(entry) + sizeof(char *);
+    for (; entry.attributes && entry.attributes[count]; count++)
+        size += sizeof(char *) + strlen(entry.attributes[count]) + 1;
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        size += strlen(*texts[i] ?: "") + 1;
+    hutch_file_entry *copy = calloc(1, size);
+    if (!copy)
+        return NULL;
+
+    const char **list = (const char **)(copy + 1);
+    char *room = (char *)(list + count + 1);
+    for (size_t i = 0; i < count; i++)
+        list[i] = copy_text(&room, entry.attributes[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(texts); i++)
+        *texts[i] = copy_text(&room, *texts[i]);
+    entry.attributes = entry.attributes ? list : NULL;
+    *copy = entry;
+    return copy;
+}
+
+struct first_entry {
+    bool was_seen;
+    hutch_file_entry *copy;
+};
+
+/* Keeps reading until the worker ends, so that the connection can be reused. */
 static bool keep_entry(const hutch_file_entry *entry, void *payload)
 {
-    struct buffer *copy = payload;
-    if (copy->size > 0)
+    struct first_entry *first = payload;
+    if (first->was_seen)
         return false;
-    buffer_append(copy, entry, sizeof(*entry));
-    buffer_append(copy, entry->path, strlen(entry->path) + 1);
-    if (entry->target)
-        buffer_append(copy, entry->target, strlen(entry->target));
+    *first = (struct first_entry){true, copy_entry(*entry)};
     return true;
 }
 
@@ -82,19 +129,23 @@ static hutch_status one_entry(hutch_sandbox *sandbox, enum files_call call, cons
                               const hutch_file_options *options, hutch_file_entry **out,
                               hutch_error **err)
 {
-    AUTO(buffer_done) struct buffer copy = {0};
-    hutch_status status = each_entry(sandbox, call, path, options, keep_entry, &copy, err);
+    struct first_entry first = {0};
+    hutch_status status = each_entry(sandbox, call, path, options, keep_entry, &first, err);
+    AUTO_FREE hutch_file_entry *entry = first.copy;
     TRY(file_call_result(sandbox, status, err));
-    TRY(buffer_check(&copy, err));
-    if (copy.size == 0)
-        return file_call_malformed(err);
-
-    hutch_file_entry *entry = (void *)TAKE_PTR(copy.data);
-    entry->path = (const char *)(entry + 1);
-    if (entry->target)
-        entry->target = strchr(entry->path, '\0') + 1;
-    *out = entry;
+    if (!entry)
+        return first.was_seen ? error_no_memory(err) : file_call_malformed(err);
+    *out = TAKE_PTR(entry);
     return HUTCH_OK;
+}
+
+static hutch_status one_path(hutch_sandbox *sandbox, enum files_call call, const char *path,
+                             const hutch_file_options *options, char **out, hutch_error **err)
+{
+    AUTO_FREE hutch_file_entry *entry = NULL;
+    TRY(one_entry(sandbox, call, path, options, &entry, err));
+    *out = entry ? strdup(entry->path) : NULL;
+    return *out ? HUTCH_OK : error_no_memory(err);
 }
 
 hutch_status hutch_files_stat(hutch_sandbox *sandbox, const char *path,
@@ -107,10 +158,17 @@ hutch_status hutch_files_stat(hutch_sandbox *sandbox, const char *path,
 hutch_status hutch_files_resolve(hutch_sandbox *sandbox, const char *path,
                                  const hutch_file_options *options, char **out, hutch_error **err)
 {
-    AUTO_FREE hutch_file_entry *entry = NULL;
-    TRY(one_entry(sandbox, FILES_RESOLVE, path, options, &entry, err));
-    *out = entry ? strdup(entry->path) : NULL;
-    return *out ? HUTCH_OK : error_no_memory(err);
+    return one_path(sandbox, FILES_RESOLVE, path, options, out, err);
+}
+
+hutch_status hutch_files_home(hutch_sandbox *sandbox, const char *user,
+                              const hutch_file_options *given, char **out, hutch_error **err)
+{
+    hutch_file_options options;
+    TRY(file_call_copy_options(&options, given, err));
+    options.size = sizeof(options);
+    options.owner = user ?: sandbox->user;
+    return one_path(sandbox, FILES_HOME, "/", &options, out, err);
 }
 
 hutch_status hutch_files_exists(hutch_sandbox *sandbox, const char *path,

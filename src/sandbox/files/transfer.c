@@ -31,7 +31,7 @@ struct sink {
     hutch_file_sink_fn callback;
     void *payload;
     uint64_t total;
-    bool has_failed;
+    bool has_failed, has_opened;
 };
 
 static hutch_status keep(struct sink *sink, struct message piece, const hutch_cancel *cancel,
@@ -47,6 +47,17 @@ static hutch_status keep(struct sink *sink, struct message piece, const hutch_ca
     return status;
 }
 
+static hutch_status tell_opened(struct file_call *file_call, bool *goes_on, hutch_error **err)
+{
+    AUTO(strv_done) struct strv attributes = {0};
+    struct message fields;
+    hutch_file_entry entry;
+    TRY(file_call_next(file_call, FILES_TAG_ENTRY, &fields, err));
+    TRY(file_call_read_entry(fields, &attributes, &entry, err));
+    *goes_on = file_call->options.on_open(&entry, file_call->options.payload);
+    return HUTCH_OK;
+}
+
 static hutch_status read_rest(hutch_sandbox *sandbox, const char *path,
                               const hutch_file_options *given, struct sink *sink, hutch_error **err)
 {
@@ -58,9 +69,15 @@ static hutch_status read_rest(hutch_sandbox *sandbox, const char *path,
     message_put_number(&file_call.request, FILES_TAG_OFFSET,
                        file_call.options.offset + sink->total);
     message_put_number(&file_call.request, FILES_TAG_LENGTH, length ? length - sink->total : 0);
+    bool wants_entry = file_call.options.on_open && !sink->has_opened, goes_on = true;
+    if (wants_entry)
+        message_put_number(&file_call.request, FILES_TAG_MANNER, FILES_ENTRY_FIRST);
     TRY(file_call_start(&file_call, err));
+    if (wants_entry)
+        TRY(tell_opened(&file_call, &goes_on, err));
+    sink->has_opened = true;
 
-    for (;;) {
+    while (goes_on) {
         struct message piece;
         TRY(work_read(&file_call.work, &piece, err));
         if (piece.size == 0)
@@ -74,6 +91,7 @@ static hutch_status read_rest(hutch_sandbox *sandbox, const char *path,
                                  path);
         TRY(keep(sink, piece, file_call.options.cancel, err));
     }
+    return HUTCH_OK;
 }
 
 /* If the connection to a remote box is lost, the read resumes once, from the same offset. */
@@ -159,6 +177,8 @@ static hutch_status send_pack(hutch_sandbox *sandbox, enum files_call call, cons
     const hutch_file_options *options = &file_call.options;
     if (!source.local && options->flags & HUTCH_FILE_NO_REPLACE)
         source.manner |= FILES_NO_REPLACE;
+    if (!source.local && options->flags & HUTCH_FILE_NO_SYNC)
+        source.manner = (source.manner & ~FILES_DURABLE) | FILES_NO_SYNC;
     message_put_number(&file_call.request, FILES_TAG_MANNER, source.manner);
     TRY(file_call_start(&file_call, err));
     struct pack pack = {work_write,
