@@ -54,7 +54,7 @@ hutch_dependency(ssl openssl/ssl.h)
 
 hutch_static_dependency(cares ares.h)
 hutch_dependency(crypto openssl/bio.h)
-hutch_dependency(z zlib.h)
+hutch_static_dependency(z zlib.h)
 hutch_dependency(archive archive.h)
 hutch_dependency(seccomp seccomp.h)
 if(HUTCH_TESTS)

@@ -66,7 +66,7 @@ endforeach()
 hutch_sources(sources cli mcp server server/boxd server/e2b)
 list(FILTER sources EXCLUDE REGEX cli/main.c)
 add_library(hutch_cli STATIC ${sources})
-target_link_libraries(hutch_cli PUBLIC hutch_static m)
+target_link_libraries(hutch_cli PUBLIC hutch_static static::z m)
 add_executable(hutch-main cli/main.c)
 target_link_libraries(hutch-main PRIVATE hutch_cli)
 

@@ -28,6 +28,11 @@ static const char *header1(struct caller *caller, const char *name)
     return http_head_get(ONE(caller)->request->head, name);
 }
 
+static bool next_header1(struct caller *caller, struct http_field *field)
+{
+    return http_head_next(ONE(caller)->request->head, field);
+}
+
 static hutch_status trust1(struct caller *caller, hutch_cancel **gone, hutch_error **err)
 {
     return request_watch(ONE(caller)->request, gone, err);
@@ -72,8 +77,8 @@ static void end1(struct caller *caller, const struct buffer *data, const char *c
 
 static void handle1(struct request *request, void *unused)
 {
-    static const struct caller_calls calls = {header1, trust1, read1, confirm1,
-                                              begin1,  write1, end1};
+    static const struct caller_calls calls = {header1,  next_header1, trust1, read1,
+                                              confirm1, begin1,       write1, end1};
     const struct http_head *head = request->head;
     struct caller1 self = {{&calls, http_head_method(head), http_head_target(head)}, request};
     caller_dispatch(&self.caller);
@@ -95,6 +100,11 @@ struct caller2 {
 static const char *header2(struct caller *caller, const char *name)
 {
     return http2_header(TWO(caller)->stream, name);
+}
+
+static bool next_header2(struct caller *caller, struct http_field *field)
+{
+    return http2_next_header(TWO(caller)->stream, &field->name, &field->value);
 }
 
 static hutch_status trust2(struct caller *caller, hutch_cancel **gone, hutch_error **err)
@@ -175,8 +185,8 @@ static void answer_bare2(struct caller *caller, unsigned status, const char *typ
 
 static void handle2(struct http2_stream *stream, void *connection)
 {
-    static const struct caller_calls calls = {header2, trust2, read2, confirm2,
-                                              begin2,  write2, end2,  answer_bare2};
+    static const struct caller_calls calls = {header2, next_header2, trust2, read2,       confirm2,
+                                              begin2,  write2,       end2,   answer_bare2};
     struct caller2 self = {
         {&calls, http2_header(stream, ":method"), http2_header(stream, ":path"), true},
         stream,

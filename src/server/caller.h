@@ -15,6 +15,8 @@ struct caller {
 struct caller_calls {
     /* "" if there is none. */
     const char *(*header)(struct caller *caller, const char *name);
+    /* Moves on from a field that starts as {0}. Names may be in any case. */
+    bool (*next_header)(struct caller *caller, struct http_field *field);
     /* Marks the caller as authenticated, so that its connection is not evicted for a new one. *gone
      * is triggered when the client leaves, and triggering it ends a blocked write. */
     hutch_status (*trust)(struct caller *caller, hutch_cancel **gone, hutch_error **err);

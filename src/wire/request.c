@@ -102,6 +102,12 @@ hutch_status request_read(struct request *request, size_t limit, struct buffer *
 void reply_header(struct request *request, const char *name, const char *value)
 {
     buffer_printf(&request->headers, "%s: %s\r\n", name, value);
+    request->has_length |= strcasecmp(name, "Content-Length") == 0;
+}
+
+static bool is_chunked(const struct request *request)
+{
+    return !request->has_length && http_head_takes_chunks(request->head);
 }
 
 static void append_head(struct buffer *out, struct request *request, unsigned status,
@@ -125,13 +131,12 @@ void reply_begin(struct request *request, unsigned status, const char *type)
     AUTO(buffer_done) struct buffer head = {0};
     append_head(&head, request, status, type);
     put_around(request, &head, slice_of(""),
-               http_head_takes_chunks(request->head) ? "Transfer-Encoding: chunked\r\n\r\n"
-                                                     : "\r\n");
+               is_chunked(request) ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
 }
 
 static bool put_piece(struct request *request, struct slice piece, bool is_last)
 {
-    if (!http_head_takes_chunks(request->head))
+    if (!is_chunked(request))
         return put(request, piece);
     AUTO(buffer_done) struct buffer size = {0};
     if (piece.size == 0)
@@ -160,7 +165,9 @@ static void finish(struct request *request, unsigned status, const char *type, s
     }
     AUTO(buffer_done) struct buffer head = {0};
     append_head(&head, request, status, type);
-    buffer_printf(&head, "Content-Length: %zu\r\n\r\n", body.size);
+    if (!request->has_length)
+        buffer_printf(&head, "Content-Length: %zu\r\n", body.size);
+    buffer_printf(&head, "\r\n");
     bool is_head = request->head && strcmp(http_head_method(request->head), "HEAD") == 0;
     put_around(request, &head, is_head ? slice_of("") : body, "");
 }

@@ -21,7 +21,7 @@ struct request {
     struct stream *stream;
     const hutch_cancel *stopping;
     struct buffer headers;
-    bool was_invited, was_read, is_last, is_broken;
+    bool was_invited, was_read, is_last, is_broken, has_length;
 };
 
 /* Whether the query has `name=value`, or `name` with any value for NULL. */
@@ -45,7 +45,8 @@ void request_pin(struct request *connection);
 void request_unpin(struct request *connection);
 void request_touch(struct request *connection);
 
-/* Adds a header to a reply that has not begun. `value` must not come from a client. */
+/* Adds a header to a reply that has not begun. `value` must not come from a client. With a
+ * Content-Length, the pieces of the body must add up to it. */
 void reply_header(struct request *request, const char *name, const char *value);
 /* Sends the head now, and the body in pieces. */
 void reply_begin(struct request *request, unsigned status, const char *type);

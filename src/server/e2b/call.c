@@ -121,7 +121,7 @@ static void refuse(struct e2b_call *call, hutch_status status, const hutch_error
             e2b_reply_header(call, "should-retry", "false");
         e2b_reply(call, http,
                   json_pack("{si so ss*}", "code", http, "message", json_text(message), "sandboxId",
-                            *call->target ? call->target : NULL),
+                            http == 502 ? call->target : NULL),
                   NULL);
     }
 }

@@ -122,6 +122,10 @@ static bool serve(struct caller *caller)
     bool is_addressed =
         e2b_read_address(host, e2b_header(&call, "e2b-sandbox-id"),
                          e2b_header(&call, "e2b-sandbox-port"), call.target, &call.port);
+    /* With E2B_SANDBOX_URL, only its signature tells which sandbox a URL is for. */
+    if (!is_addressed && text_starts_with(caller->path, "/files?") &&
+        strstr(caller->path, "signature="))
+        call.port = ENVD_PORT;
     call.route = find_route(&call);
     if (strcmp(caller->method, "OPTIONS") == 0 ||
         (!is_addressed && !call.route && !*e2b_header(&call, "x-api-key"))) {

@@ -128,6 +128,20 @@ const char *http2_header(struct http2_stream *stream, const char *name)
     return "";
 }
 
+bool http2_next_header(struct http2_stream *stream, const char **name, const char **value)
+{
+    LOCKED(&stream->connection->lock);
+    char *const *items = stream->fields.items;
+    for (size_t i = 0; i + 1 < stream->fields.count; i += 2) {
+        if (!*name || (i > 0 && items[i - 2] == *name)) {
+            *name = items[i];
+            *value = items[i + 1];
+            return true;
+        }
+    }
+    return false;
+}
+
 bool http2_was_refused(struct http2_stream *stream)
 {
     LOCKED(&stream->connection->lock);
