@@ -114,6 +114,9 @@ typedef struct hutch_file_options {
     uint64_t depth; /* list, with HUTCH_FILE_RECURSIVE: the most levels; default: all */
     /* read: is given the file that was opened, and `payload`, before any of its bytes. */
     hutch_entry_fn on_open;
+    /* Each call below: a folder to take for "/", as chroot(2) does, so that no path or link leads
+     * out of it. Only root may give one. A file that is replaced loses its extended attributes. */
+    const char *root;
 } hutch_file_options;
 #define HUTCH_FILE_OPTIONS(...)                         \
     {                                                   \

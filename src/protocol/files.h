@@ -30,8 +30,8 @@ enum files_call {
     FILES_RECORDER_READ,  /* RECORDER -> EVENT..., QUIET */
     FILES_RECORDER_STOP,  /* RECORDER */
 
-    /* Added to a call that has OWNER, ATTRIBUTE, DEPTH, HUTCH_FILE_DETAILS or FILES_ENTRY_FIRST.
-     * An older guest, which would ignore those, then refuses it. */
+    /* Added to a call that has OWNER, ATTRIBUTE, DEPTH, ROOT, HUTCH_FILE_DETAILS or
+     * FILES_ENTRY_FIRST. An older guest, which would ignore those, then refuses it. */
     FILES_EXTENDED = 1 << 8,
 };
 
@@ -86,6 +86,7 @@ enum files_tag {
     FILES_TAG_RECORDER, /* its id */
     FILES_TAG_EVENT,    /* a PATH from the top, a hutch_file_event_type as TYPE, perhaps an ENTRY */
     FILES_TAG_QUIET, /* there are no more events for now; from a recorder, it may hold an error */
+    FILES_TAG_ROOT,  /* a folder that is "/" for the call */
 };
 
 static inline uint64_t files_call_of(struct message request)

@@ -132,7 +132,7 @@ static hutch_status explain_missing(struct message request, hutch_status status,
     return status;
 }
 
-static hutch_status work(struct message request, hutch_error **err)
+static hutch_status run_call(struct message request, hutch_error **err)
 {
     uint64_t call = files_call_of(request);
     const char *path = message_string(request, FILES_TAG_PATH);
@@ -143,6 +143,22 @@ static hutch_status work(struct message request, hutch_error **err)
         return error_set(err, HUTCH_ERR_PROTOCOL, "the request names no path");
     TRY(explain_missing(request, calls[call](path, request, err), err));
     return fflush(stdout) == 0 ? HUTCH_OK : error_errno(err, errno, "answer");
+}
+
+/* A worker that cannot return to the box's root must take no more calls. */
+static hutch_status work(struct message request, hutch_error **err)
+{
+    const char *root = message_string(request, FILES_TAG_ROOT);
+    if (!root)
+        return run_call(request, err);
+    AUTO_CLOSE int own = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (own < 0 || chroot(root) < 0)
+        return error_errno(err, errno, "take %s for the root", root);
+    hutch_status status =
+        chdir("/") == 0 ? run_call(request, err) : error_errno(err, errno, "enter %s", root);
+    if (fchdir(own) < 0 || chroot(".") < 0)
+        _exit(EXIT_FAILURE);
+    return status;
 }
 
 /* Undoes files_defer_stop for the next call. */

@@ -72,7 +72,7 @@ hutch_status file_call_prepare(struct file_call *file_call, hutch_sandbox *sandb
 
     struct buffer *request = &file_call->request;
     bool is_extended = options->owner || options->attributes || options->depth ||
-                       options->on_open || options->flags & HUTCH_FILE_DETAILS;
+                       options->on_open || options->root || options->flags & HUTCH_FILE_DETAILS;
     message_put_number(request, FILES_TAG_CALL, call | (is_extended ? FILES_EXTENDED : 0));
     sandbox_put_path(request, FILES_TAG_PATH, sandbox->cwd, path);
     message_put_number(request, FILES_TAG_FLAGS, options->flags & ~MANNER_FLAGS);
@@ -90,6 +90,8 @@ hutch_status file_call_prepare(struct file_call *file_call, hutch_sandbox *sandb
     message_put_list(request, FILES_TAG_IGNORE, options->ignore);
     message_put_string(request, FILES_TAG_OWNER, options->owner);
     message_put_list(request, FILES_TAG_ATTRIBUTE, options->attributes);
+    if (options->root)
+        sandbox_put_path(request, FILES_TAG_ROOT, sandbox->cwd, options->root);
     if (options->depth)
         message_put_number(request, FILES_TAG_DEPTH, options->depth);
     return HUTCH_OK;
