@@ -12,7 +12,7 @@
 #define DEFAULT_MEMORY_BYTES (4ULL << 30) /* the most that a provider gives unasked */
 
 enum {
-    MAX_VOLUMES = 64
+    STILL_LIFETIME_MS = 3600 * 1000
 };
 
 /* A machine that is being created. It counts towards the quota before it can be listed. */
@@ -100,7 +100,7 @@ static hutch_status resolve_volumes(struct draft *draft, hutch_error **err)
     size_t count = draft->options.volume_count;
     if (count == 0)
         return HUTCH_OK;
-    if (count > MAX_VOLUMES)
+    if (count > MACHINE_MAX_VOLUMES)
         return error_set(err, HUTCH_ERR_INVALID, "a machine may have at most 64 volumes");
     hutch_volume *volumes = arena_copy(arena, draft->options.volumes, count * sizeof(*volumes));
     if (!volumes)
@@ -184,7 +184,8 @@ hutch_status server_machine_create(struct api_call *call, const struct machine_r
     draft.options.cancel = call->cancel;
 
     TRY(check_count(&draft, err));
-    TRY(draft.parent ? hutch_sandbox_fork(draft.parent, &draft.options, 1, &draft.sandbox, err)
+    TRY(draft.parent ? hutch_sandbox_fork(request->still ?: draft.parent, &draft.options, 1,
+                                          &draft.sandbox, err)
                      : hutch_sandbox_create(server.provider, &draft.options, &draft.sandbox, err));
     snprintf(call->machine, sizeof(call->machine), "%s", hutch_sandbox_id(draft.sandbox));
     hutch_status status = add_routes(&draft, request, err);
@@ -193,4 +194,14 @@ hutch_status server_machine_create(struct api_call *call, const struct machine_r
     if (status != HUTCH_OK)
         hutch_sandbox_destroy(draft.sandbox, NULL);
     return status;
+}
+
+hutch_status server_machine_still(hutch_sandbox *machine, hutch_cancel *cancel, hutch_sandbox **out,
+                                  hutch_error **err)
+{
+    hutch_sandbox_options options =
+        HUTCH_SANDBOX_OPTIONS(.labels = ARGS(VM_OWNER "="), .lifetime_ms = STILL_LIFETIME_MS,
+                              .cancel = cancel);
+    TRY(hutch_sandbox_fork(machine, &options, 1, out, err));
+    return hutch_sandbox_stop(*out, err);
 }

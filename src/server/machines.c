@@ -32,7 +32,7 @@ hutch_status server_machine_find(const char *machine, const hutch_cancel *cancel
     if (!hutch_is_name_or_id(machine))
         return not_found(err);
     hutch_status status = hutch_sandbox_connect(server.provider, machine, &options, &sandbox, err);
-    if (status == HUTCH_ERR_NOT_FOUND || (status == HUTCH_OK && !owner_of(sandbox)))
+    if (status == HUTCH_ERR_NOT_FOUND || (status == HUTCH_OK && !*(owner_of(sandbox) ?: "")))
         return not_found(err);
     *out = TAKE_PTR(sandbox);
     return status;

@@ -45,6 +45,10 @@ const char *server_machine_variable(const json_t *info, const char *name);
 /* Whether a label is the server's, which clients neither see nor set. */
 bool server_label_is_own(const char *key);
 
+enum {
+    MACHINE_MAX_VOLUMES = 64
+};
+
 struct machine_route {
     const char *name;
     uint64_t port;
@@ -58,6 +62,7 @@ struct machine_request {
      * resource_find_snapshot takes it. */
     const char *parent, *snapshot;
     uint64_t snapshot_version;
+    hutch_sandbox *still;               /* to fork in `parent`'s place; from server_machine_still */
     const struct machine_route *routes; /* a fork with none gets its parent's */
     size_t route_count;
     const char *const *own_labels; /* the dialect's, which start with OWN_LABEL */
@@ -66,6 +71,10 @@ struct machine_request {
 /* Creates a machine for the caller, within the quota, and starts its main command. */
 hutch_status server_machine_create(struct api_call *call, const struct machine_request *request,
                                    json_t **info, hutch_error **err);
+/* A stopped copy of a machine, whose forks are all of one instant. It is nobody's, so it counts
+ * towards no quota. Destroy it after use; failing that, it goes in an hour. */
+hutch_status server_machine_still(hutch_sandbox *machine, hutch_cancel *cancel, hutch_sandbox **out,
+                                  hutch_error **err);
 /* hutch_sandbox_update, within the quota. It refuses to change the server's labels. */
 hutch_status server_machine_update(hutch_sandbox *sandbox, const hutch_update_options *options,
                                    hutch_error **err);

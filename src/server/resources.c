@@ -159,7 +159,7 @@ static hutch_status take_snapshot(const json_t *item, void *payload, hutch_error
 }
 
 hutch_status resource_add_snapshot(struct api_call *call, const char *machine, const char *name,
-                                   json_t **item, hutch_error **err)
+                                   json_t *notes, json_t **item, hutch_error **err)
 {
     AUTO(hutch_sandbox_freep) hutch_sandbox *sandbox = NULL;
     json_auto_t *info = NULL, *versions = NULL;
@@ -169,10 +169,10 @@ hutch_status resource_add_snapshot(struct api_call *call, const char *machine, c
     TRY(resources_list(call, RESOURCE_SNAPSHOT, name, &versions, err));
 
     uint64_t version = json_member_count(resource_pick(versions, name), "version") + 1;
-    *item =
-        json_pack("{ss sI sI sO sO}", "name", name, "version", (json_int_t)version, "vcpu",
-                  (json_int_t)ceil(json_number_value(json_object_get(info, "cpus"))), "memoryBytes",
-                  json_object_get(info, "memoryBytes"), "labels", json_object_get(info, "labels"));
+    *item = json_pack("{ss sI sI sO sO sO*}", "name", name, "version", (json_int_t)version, "vcpu",
+                      (json_int_t)ceil(json_number_value(json_object_get(info, "cpus"))),
+                      "memoryBytes", json_object_get(info, "memoryBytes"), "labels",
+                      json_object_get(info, "labels"), "notes", notes);
     const char *place = arena_printf(&call->arena, "%s/%020" PRIu64, name, version);
     TRY(arena_check(&call->arena, err));
     return add(RESOURCE_SNAPSHOT, call->key.owner, place, *item, take_snapshot, sandbox, err);
@@ -190,21 +190,27 @@ hutch_status resource_add_checkpoint(struct api_call *call, const char *machine,
     return add(RESOURCE_CHECKPOINT, call->key.owner, place, *item, take_snapshot, sandbox, err);
 }
 
-static hutch_status make_disk(const json_t *item, void *cancel, hutch_error **err)
+static hutch_status make_disk(const json_t *item, void *payload, hutch_error **err)
 {
-    hutch_disk_options options =
-        HUTCH_DISK_OPTIONS(.name = json_member_text(item, "id"),
-                           .bytes = json_member_count(item, "bytes"), .cancel = cancel);
-    return hutch_disk_create(server.provider, &options, NULL, err);
+    hutch_disk_options *options = payload;
+    options->name = json_member_text(item, "id");
+    hutch_status status = hutch_disk_create(server.provider, options, NULL, err);
+    if (status != HUTCH_ERR_UNSUPPORTED || !options->flags)
+        return status;
+    error_clear(err);
+    options->flags = 0;
+    return hutch_disk_create(server.provider, options, NULL, err);
 }
 
 hutch_status resource_add_disk(struct api_call *call, const char *name, uint64_t bytes,
-                               json_t **item, hutch_error **err)
+                               bool may_share, json_t **item, hutch_error **err)
 {
     TRY(hutch_check_name(name, "disk", err));
     TRY(hutch_check_disk_size(bytes, err));
     *item = json_pack("{ss sI}", "name", name, "bytes", (json_int_t)bytes);
-    return add(RESOURCE_DISK, call->key.owner, name, *item, make_disk, call->cancel, err);
+    hutch_disk_options options = HUTCH_DISK_OPTIONS(.bytes = bytes, .cancel = call->cancel,
+                                                    .flags = may_share ? HUTCH_DISK_SHARED : 0);
+    return add(RESOURCE_DISK, call->key.owner, name, *item, make_disk, &options, err);
 }
 
 hutch_status resource_remove(enum resource_kind kind, const json_t *item, hutch_error **err)

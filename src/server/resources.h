@@ -6,6 +6,7 @@
  *   createdAt
  *   bytes       of a disk
  *   version, vcpu, memoryBytes, labels     of a snapshot
+ *   notes       what its dialect keeps with a snapshot
  *   vm          the id of a checkpoint's machine
  *
  * The item is added first and removed last, so a crash leaves nothing that its owner cannot delete.
@@ -39,13 +40,14 @@ hutch_status resource_find_snapshot(const struct api_call *call, const char *sna
                                     uint64_t version, json_t **out, hutch_error **err);
 
 /* These keep to the quota, and give the new item. A snapshot whose name is taken becomes its next
- * version. For the others that is HUTCH_ERR_EXISTS. */
+ * version. For the others that is HUTCH_ERR_EXISTS. `notes` may be NULL. A disk that `may_share` is
+ * HUTCH_DISK_SHARED if the provider has such disks. */
 hutch_status resource_add_snapshot(struct api_call *call, const char *machine, const char *name,
-                                   json_t **item, hutch_error **err);
+                                   json_t *notes, json_t **item, hutch_error **err);
 hutch_status resource_add_checkpoint(struct api_call *call, const char *machine, const char *name,
                                      json_t **item, hutch_error **err);
 hutch_status resource_add_disk(struct api_call *call, const char *name, uint64_t bytes,
-                               json_t **item, hutch_error **err);
+                               bool may_share, json_t **item, hutch_error **err);
 
 /* `item` is one that was listed or found. */
 hutch_status resource_remove(enum resource_kind kind, const json_t *item, hutch_error **err);

@@ -27,7 +27,7 @@ hutch_status create_disk(struct rpc *rpc, const void *first, hutch_error **err)
 {
     const Boxd__CreateDisk *request = first;
     json_auto_t *item = NULL;
-    TRY(resource_add_disk(&rpc->call, request->name, request->size_bytes, &item, err));
+    TRY(resource_add_disk(&rpc->call, request->name, request->size_bytes, false, &item, err));
     Boxd__Disk reply = describe(&rpc->call.arena, item);
     reply.status = "ready";
     return rpc_reply(rpc, &reply, err);

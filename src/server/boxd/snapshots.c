@@ -7,7 +7,7 @@ hutch_status create_snapshot(struct rpc *rpc, const void *first, hutch_error **e
 {
     const Boxd__Naming *request = first;
     json_auto_t *item = NULL;
-    TRY(resource_add_snapshot(&rpc->call, request->vm, request->name, &item, err));
+    TRY(resource_add_snapshot(&rpc->call, request->vm, request->name, NULL, &item, err));
 
     Boxd__SnapshotMade reply = BOXD__SNAPSHOT_MADE__INIT;
     reply.version = json_member_count(item, "version");

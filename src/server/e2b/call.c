@@ -97,14 +97,27 @@ static hutch_status connect_status(hutch_status status)
                                                                          : status;
 }
 
+static const char *message_for(const struct e2b_call *call, hutch_status status,
+                               const hutch_error *err)
+{
+    bool is_own_fault =
+        status == HUTCH_ERR_DATA_LOSS || (status == HUTCH_ERR_INTERNAL && !*call->target);
+    return is_own_fault ? SERVER_OWN_FAULT : hutch_error_message(err);
+}
+
+json_t *e2b_failure_json(const struct e2b_call *call, hutch_status status, const hutch_error *err)
+{
+    unsigned http = call->failure_status ?: http_status(status);
+    return json_pack("{si so ss*}", "code", http, "message",
+                     json_text(message_for(call, status, err)), "sandboxId",
+                     http == 502 ? call->target : NULL);
+}
+
 static void refuse(struct e2b_call *call, hutch_status status, const hutch_error *err)
 {
     unsigned flags = call->route && !call->failure_status ? call->route->flags : 0;
-    bool is_own_fault =
-        status == HUTCH_ERR_DATA_LOSS || (status == HUTCH_ERR_INTERNAL && !*call->target);
-    const char *message = is_own_fault ? SERVER_OWN_FAULT : hutch_error_message(err);
     AUTO(buffer_done) struct buffer frames = {0};
-    json_auto_t *error = connect_error(connect_status(status), message);
+    json_auto_t *error = connect_error(connect_status(status), message_for(call, status, err));
 
     if (call->has_begun && !(call->route && call->route->flags & ROUTE_STREAM)) {
         frames.failed = true; /* which breaks the reply off, so that it is not taken for whole */
@@ -119,10 +132,7 @@ static void refuse(struct e2b_call *call, hutch_status status, const hutch_error
         unsigned http = call->failure_status ?: http_status(status);
         if (http != 503)
             e2b_reply_header(call, "should-retry", "false");
-        e2b_reply(call, http,
-                  json_pack("{si so ss*}", "code", http, "message", json_text(message), "sandboxId",
-                            http == 502 ? call->target : NULL),
-                  NULL);
+        e2b_reply(call, http, e2b_failure_json(call, status, err), NULL);
     }
 }
 

@@ -41,8 +41,17 @@ static hutch_status create_machine(struct e2b_call *call, struct machine_request
     return server_machine_create(&call->api, request, info, err);
 }
 
-hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
-                           struct e2b_sandbox *out, hutch_error **err)
+static hutch_status destroy_if_failed(struct e2b_sandbox *sandbox, hutch_status status)
+{
+    if (status != HUTCH_OK && sandbox->handle) {
+        hutch_sandbox_destroy(sandbox->handle, NULL);
+        e2b_sandbox_forget(sandbox);
+    }
+    return status;
+}
+
+hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
+                            struct e2b_sandbox *out, hutch_error **err)
 {
     hutch_sandbox_options *options = &plan->machine.options;
     bool pauses = json_is_true(json_object_get(plan->record, "autoPause"));
@@ -70,17 +79,25 @@ hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_
     options->credentials = plan->credentials.count ? strv_list(&plan->credentials) : NULL;
     plan->machine.own_labels = strv_list(&labels);
     json_auto_t *info = NULL;
-    TRY(create_machine(call, &plan->machine, &info, err));
+    hutch_status status = create_machine(call, &plan->machine, &info, err);
+    if (status == HUTCH_ERR_CONFLICT && options->volume_count)
+        return error_wrap(err, status, "a volume is in use, and cannot be shared");
+    TRY(status);
 
     e2b_timers_expect(pauses_at ?: HUTCH_FOREVER);
-    hutch_status status = e2b_sandbox_adopt(info, out, err);
-    if (status == HUTCH_OK)
-        status = e2b_template_await(out, call->api.cancel, err);
-    if (status != HUTCH_OK && out->handle) {
-        hutch_sandbox_destroy(out->handle, NULL);
-        e2b_sandbox_forget(out);
-    }
-    return status;
+    return destroy_if_failed(out, e2b_sandbox_adopt(info, out, err));
+}
+
+hutch_status e2b_plan_await(struct e2b_call *call, struct e2b_sandbox *sandbox, hutch_error **err)
+{
+    return destroy_if_failed(sandbox, e2b_template_await(sandbox, call->api.cancel, err));
+}
+
+hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
+                           struct e2b_sandbox *out, hutch_error **err)
+{
+    TRY(e2b_plan_start(call, plan, timeout_ms, out, err));
+    return e2b_plan_await(call, out, err);
 }
 
 static hutch_status plan_lifecycle(const json_t *body, json_t *record, hutch_error **err)
@@ -117,7 +134,7 @@ static hutch_status plan_size(const json_t *body, hutch_sandbox_options *options
     return HUTCH_OK;
 }
 
-static void digest_text(const char *const *parts, char out[E2B_ID_SIZE])
+void e2b_digest(const char *const *parts, char out[E2B_ID_SIZE])
 {
     struct sha256_ctx hash;
     uint8_t digest[E2B_ID_SIZE / 2];
@@ -139,8 +156,8 @@ static hutch_status plan_once(struct e2b_call *call, const char *key, struct e2b
     if (!text)
         return error_no_memory(err);
     TRY(grant_make(&call->api.key, "create", key, grant, err));
-    digest_text(ARGS(grant), plan->id);
-    digest_text(ARGS(grant, text), request);
+    e2b_digest(ARGS(grant), plan->id);
+    e2b_digest(ARGS(grant, text), request);
     return json_object_set_new(plan->record, "request", json_string(request)) < 0
                ? error_no_memory(err)
                : HUTCH_OK;

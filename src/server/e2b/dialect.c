@@ -49,6 +49,7 @@ static const struct {
 } tables[] = {
     {0, sandbox_routes},          {0, e2b_template_routes},
     {0, e2b_network_routes},      {0, e2b_volume_routes},
+    {0, e2b_snapshot_routes},     {0, e2b_volume_content_routes},
     {ENVD_PORT, health_routes},   {ENVD_PORT, e2b_process_routes},
     {ENVD_PORT, e2b_file_routes}, {INTERPRETER_PORT, e2b_interpreter_routes},
 };

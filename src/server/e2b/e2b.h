@@ -56,6 +56,7 @@ struct e2b_route {
 /* Each table ends with an empty row. */
 extern const struct e2b_route e2b_template_routes[], e2b_network_routes[], e2b_volume_routes[];
 extern const struct e2b_route e2b_process_routes[], e2b_file_routes[], e2b_interpreter_routes[];
+extern const struct e2b_route e2b_snapshot_routes[], e2b_volume_content_routes[];
 
 /* One call's hold on a sandbox. Start one as {0}. */
 struct e2b_sandbox {
@@ -106,6 +107,8 @@ void e2b_run(struct e2b_call *call);
 /* For ROUTE_OWN_KEY, once `call->api.key` is set: counts the call, and reads its `body`. If it has
  * a `target`, it also holds that sandbox as e2b_sandbox_enter does. */
 hutch_status e2b_admit(struct e2b_call *call, hutch_error **err);
+/* A failure as {code, message}. NULL when memory runs out. */
+json_t *e2b_failure_json(const struct e2b_call *call, hutch_status status, const hutch_error *err);
 /* "" if there is none. `name` is in lower case. */
 const char *e2b_header(const struct e2b_call *call, const char *name);
 

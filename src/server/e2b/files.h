@@ -30,6 +30,10 @@ hutch_status e2b_files_path(struct e2b_files *files, const char *given, const ch
 hutch_status e2b_files_get_path(struct e2b_files *files, const char *key, const char **out,
                                 hutch_error **err);
 
+/* Follows `steps` from `path`, which is "" for the root. It takes "." and ".." by their spelling,
+ * whatever links there are. */
+void e2b_path_append(struct buffer *path, const char *steps);
+
 /* entries.c. NULL means that memory ran out. */
 
 /* `entry` was read with HUTCH_FILE_DETAILS. */
@@ -54,7 +58,8 @@ hutch_status e2b_create_watcher(struct e2b_call *call, hutch_error **err);
 hutch_status e2b_get_watcher_events(struct e2b_call *call, hutch_error **err);
 hutch_status e2b_remove_watcher(struct e2b_call *call, hutch_error **err);
 
-/* list_reply.c: a reply of {KEY: [...]}, which is sent as it grows. Start one as {call, key}. */
+/* list_reply.c: a reply of {KEY: [...]}, or for a NULL key of [...], which is sent as it grows.
+ * Start one as {call, key}. */
 
 struct e2b_list_reply {
     struct e2b_call *call;

@@ -6,6 +6,9 @@
 /* create.c */
 hutch_status e2b_create(struct e2b_call *call, hutch_error **err);
 
+/* fork.c */
+hutch_status e2b_fork(struct e2b_call *call, hutch_error **err);
+
 /* lifecycle.c */
 hutch_status e2b_connect(struct e2b_call *call, hutch_error **err);
 hutch_status e2b_kill(struct e2b_call *call, hutch_error **err);

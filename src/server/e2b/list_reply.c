@@ -14,10 +14,9 @@ static hutch_status add(struct e2b_list_reply *reply, const json_t *item, hutch_
 {
     if (!item)
         return error_no_memory(err);
-    if (reply->count++ == 0)
-        buffer_printf(&reply->text, "{\"%s\":[", reply->key);
-    else
-        buffer_append(&reply->text, ",", 1);
+    if (reply->count == 0 && reply->key)
+        buffer_printf(&reply->text, "{\"%s\":", reply->key);
+    buffer_append(&reply->text, reply->count++ ? "," : "[", 1);
     json_append(&reply->text, item);
     if (reply->text.size < PIECE)
         return HUTCH_OK;
@@ -37,7 +36,10 @@ hutch_status e2b_list_reply_end(struct e2b_list_reply *reply, hutch_error **err)
 {
     if (reply->failure)
         return error_copy(err, reply->failure);
-    buffer_printf(&reply->text, reply->count ? "]}" : "{}");
+    if (reply->key)
+        buffer_printf(&reply->text, reply->count ? "]}" : "{}");
+    else
+        buffer_printf(&reply->text, reply->count ? "]" : "[]");
     TRY(begin(reply, err));
     e2b_reply_end(reply->call, &reply->text);
     return HUTCH_OK;

@@ -27,8 +27,7 @@ hutch_status e2b_files_begin(struct e2b_call *call, struct e2b_files *out, hutch
     return user ? find_home(out, err) : HUTCH_OK;
 }
 
-/* Takes "." and ".." by their spelling, whatever links there are. */
-static void append_steps(struct buffer *path, const char *steps)
+void e2b_path_append(struct buffer *path, const char *steps)
 {
     for (size_t size; *(steps += strspn(steps, "/")); steps += size) {
         size = strcspn(steps, "/");
@@ -56,8 +55,8 @@ hutch_status e2b_files_path(struct e2b_files *files, const char *given, const ch
     } else {
         if (!files->home)
             TRY(find_home(files, err));
-        append_steps(&path, files->home);
-        append_steps(&path, given + (*given == '~'));
+        e2b_path_append(&path, files->home);
+        e2b_path_append(&path, given + (*given == '~'));
     }
     TRY(buffer_check(&path, err));
     *out = arena_printf(&files->call->api.arena, "%s", path.size ? path.data : "/");

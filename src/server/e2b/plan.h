@@ -18,6 +18,12 @@ void e2b_plan_done(struct e2b_plan *plan);
 /* Makes the sandbox, to run for `timeout_ms`, and waits until it is ready. */
 hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
                            struct e2b_sandbox *out, hutch_error **err);
+/* The two halves of that. One that never gets ready is destroyed. */
+hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
+                            struct e2b_sandbox *out, hutch_error **err);
+hutch_status e2b_plan_await(struct e2b_call *call, struct e2b_sandbox *sandbox, hutch_error **err);
+/* An id that follows from `parts`. */
+void e2b_digest(const char *const *parts, char out[E2B_ID_SIZE]);
 
 /* lifecycle.c */
 

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/thread.h"
+#include "server/e2b/volumes.h"
 #include "server/report.h"
 
 enum {
@@ -91,6 +92,7 @@ static void *keep_time(void *unused)
         bool failed = can_pause && look(samples, &err) != HUTCH_OK;
         if (failed)
             report_failure("sweep", &err);
+        volume_boxes_trim(false);
         if (e2b_sandboxes_trim(HANDLE_IDLE_MS) || failed)
             e2b_timers_expect(clock_wall() + SAMPLE_MS);
     }
@@ -109,6 +111,7 @@ void e2b_timers_stop(void)
     pthread_cond_signal(&changed);
     pthread_mutex_unlock(&lock);
     thread_join(&thread);
+    volume_boxes_trim(true);
     e2b_sandboxes_trim(0);
     e2b_metrics_sample(NULL);
 }
