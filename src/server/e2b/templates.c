@@ -1,10 +1,10 @@
-#include "server/e2b/plan.h"
+#include "server/e2b/snapshots.h"
 
 hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
                                hutch_error **err)
 {
     if (strcmp(name, "base") != 0 && strcmp(name, "code-interpreter-v1") != 0)
-        return error_set(err, HUTCH_ERR_NOT_FOUND, "template '%.80s' not found", name);
+        return e2b_snapshot_plan(call, name, plan, err);
     plan->machine.options.user = "user";
     plan->machine.options.cwd = "/home/user";
     if (json_object_update_new(plan->record, json_pack("{ss ss}", "template", name, "alias", name)))
@@ -18,6 +18,12 @@ hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cance
     return HUTCH_OK;
 }
 
+static hutch_status delete_template(struct e2b_call *call, hutch_error **err)
+{
+    return e2b_snapshot_delete(call, call->parts[0], err);
+}
+
 const struct e2b_route e2b_template_routes[] = {
+    {"templates.Delete", "DELETE", "/templates/*", delete_template},
     {0},
 };
