@@ -61,8 +61,8 @@ hutch_status hutch_sandbox_restore_with(hutch_sandbox *sandbox, const char *snap
     return status;
 }
 
-static hutch_status check_fork(const hutch_sandbox_options *options, size_t count,
-                               hutch_error **err)
+static hutch_status check_fork(const hutch_provider *provider, const hutch_sandbox_options *options,
+                               size_t count, hutch_error **err)
 {
     if (count == 0 || count > MAX_FORKS)
         return error_explain(err, HUTCH_ERR_INVALID, "give from 1 to 10000",
@@ -76,7 +76,8 @@ static hutch_status check_fork(const hutch_sandbox_options *options, size_t coun
     if (options->volume_count && count > 1)
         return error_explain(err, HUTCH_ERR_INVALID, "attach a disk to each afterwards",
                              "%zu forks cannot share one disk", count);
-    return sandbox_check_inheriting(options, 0, err);
+    return sandbox_check_inheriting(options, provider->support->overrides & OPTION_BIT(OPTION_ENV),
+                                    err);
 }
 
 struct forks {
@@ -101,7 +102,7 @@ hutch_status hutch_sandbox_fork(hutch_sandbox *sandbox, const hutch_sandbox_opti
 {
     AUTO(sandbox_options_done) struct sandbox_options options = {0};
     TRY(sandbox_options_copy(&options, given, err));
-    TRY(check_fork(&options.public, count, err));
+    TRY(check_fork(sandbox->provider, &options.public, count, err));
     TRY(check_sandbox(sandbox, options.public.cancel, err));
     TRY(sandbox_options_check_support(sandbox->provider, &options.public, err));
 

@@ -3,6 +3,7 @@
 #include "server/e2b/sandbox.h"
 #include "server/e2b/snapshots.h"
 #include "server/e2b/volumes.h"
+#include "server/report.h"
 
 enum {
     MAX_FORKS = 100,
@@ -94,6 +95,8 @@ hutch_status e2b_fork(struct e2b_call *call, hutch_error **err)
         if (fork->status == HUTCH_OK)
             fork->status = e2b_plan_await(call, &fork->sandbox, &fork->err);
         TRY(put_result(call, fork, results, err));
+        if (fork->status != HUTCH_OK)
+            report_failure("fork", &fork->err);
     }
     return e2b_reply(call, 201, TAKE_PTR(results), err);
 }

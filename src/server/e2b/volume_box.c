@@ -40,6 +40,16 @@ static void end(struct volume_box *box)
     free(box);
 }
 
+static bool has_ids(const json_t *info)
+{
+    size_t index;
+    json_t *guard;
+    json_array_foreach (json_object_get(info, "guards"), index, guard)
+        if (strcmp(json_member_text(guard, "name"), "ids") == 0)
+            return strcmp(json_member_text(guard, "state"), "enforced") == 0;
+    return false;
+}
+
 static hutch_status start(struct e2b_call *call, struct volume_box *box, hutch_error **err)
 {
     json_auto_t *item = NULL, *info = NULL;
@@ -57,7 +67,7 @@ static hutch_status start(struct e2b_call *call, struct volume_box *box, hutch_e
                           json_member_text(item, "name"));
     TRY(status);
     TRY(server_machine_inspect(box->handle, &info, err));
-    box->has_ids = strcmp(JSON_TEXT_AT(info, "guards", "ids", "state"), "enforced") == 0;
+    box->has_ids = has_ids(info);
     return HUTCH_OK;
 }
 
