@@ -22,11 +22,16 @@ struct forks {
     uint64_t count;
 };
 
-static void forks_done(struct forks *forks)
+static void drop_still(struct forks *forks)
 {
     if (forks->still)
         hutch_sandbox_destroy(forks->still, NULL);
-    hutch_sandbox_free(forks->still);
+    hutch_sandbox_free(TAKE_PTR(forks->still));
+}
+
+static void forks_done(struct forks *forks)
+{
+    drop_still(forks);
     for (size_t i = 0; i < MAX_FORKS; i++) {
         e2b_sandbox_done(&forks->each[i].sandbox);
         hutch_error_free(forks->each[i].err);
@@ -91,6 +96,7 @@ hutch_status e2b_fork(struct e2b_call *call, hutch_error **err)
     struct fork *end = forks.each + forks.count;
     for (struct fork *fork = forks.each; fork < end; fork++)
         fork->status = start_fork(call, forks.still, timeout * 1000, &fork->sandbox, &fork->err);
+    drop_still(&forks);
     for (struct fork *fork = forks.each; fork < end; fork++) {
         if (fork->status == HUTCH_OK)
             fork->status = e2b_plan_await(call, &fork->sandbox, &fork->err);
