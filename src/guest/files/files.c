@@ -18,7 +18,8 @@ static files_call_fn *const calls[] = {
     [FILES_RENAME] = files_rename,       [FILES_REMOVE] = files_remove,
     [FILES_EDIT] = files_edit,           [FILES_SEARCH] = files_search,
     [FILES_COPY] = files_copy,           [FILES_RESOLVE] = files_resolve,
-    [FILES_UNPACK_HOLES] = files_unpack,
+    [FILES_UNPACK_HOLES] = files_unpack, [FILES_HOME] = files_home,
+    [FILES_UPDATE] = files_update,
 };
 
 static volatile sig_atomic_t stopped;
@@ -131,9 +132,9 @@ static hutch_status explain_missing(struct message request, hutch_status status,
     return status;
 }
 
-static hutch_status work(struct message request, hutch_error **err)
+static hutch_status run_call(struct message request, hutch_error **err)
 {
-    uint64_t call = message_number(request, FILES_TAG_CALL);
+    uint64_t call = files_call_of(request);
     const char *path = message_string(request, FILES_TAG_PATH);
     if (call >= ARRAY_SIZE(calls) || !calls[call])
         return error_explain(err, HUTCH_ERR_UNSUPPORTED, "start the box again",
@@ -142,6 +143,22 @@ static hutch_status work(struct message request, hutch_error **err)
         return error_set(err, HUTCH_ERR_PROTOCOL, "the request names no path");
     TRY(explain_missing(request, calls[call](path, request, err), err));
     return fflush(stdout) == 0 ? HUTCH_OK : error_errno(err, errno, "answer");
+}
+
+/* A worker that cannot return to the box's root must take no more calls. */
+static hutch_status work(struct message request, hutch_error **err)
+{
+    const char *root = message_string(request, FILES_TAG_ROOT);
+    if (!root)
+        return run_call(request, err);
+    AUTO_CLOSE int own = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (own < 0 || chroot(root) < 0)
+        return error_errno(err, errno, "take %s for the root", root);
+    hutch_status status =
+        chdir("/") == 0 ? run_call(request, err) : error_errno(err, errno, "enter %s", root);
+    if (fchdir(own) < 0 || chroot(".") < 0)
+        _exit(EXIT_FAILURE);
+    return status;
 }
 
 /* Undoes files_defer_stop for the next call. */
@@ -160,7 +177,7 @@ static hutch_status serve(struct message first, hutch_error **err)
 
 hutch_status files_start(struct stream *stream, struct message request, hutch_error **err)
 {
-    uint64_t call = message_number(request, FILES_TAG_CALL);
+    uint64_t call = files_call_of(request);
     if (call == FILES_SEARCH) /* it takes far longer than a fork */
         return exec_start_worker(stream, request, work, err);
     return exec_start_call(stream, request, serve,

@@ -49,6 +49,7 @@ static const struct {
 } tables[] = {
     {0, sandbox_routes},          {0, e2b_template_routes},
     {0, e2b_network_routes},      {0, e2b_volume_routes},
+    {0, e2b_snapshot_routes},     {0, e2b_volume_content_routes},
     {ENVD_PORT, health_routes},   {ENVD_PORT, e2b_process_routes},
     {ENVD_PORT, e2b_file_routes}, {INTERPRETER_PORT, e2b_interpreter_routes},
 };
@@ -122,6 +123,10 @@ static bool serve(struct caller *caller)
     bool is_addressed =
         e2b_read_address(host, e2b_header(&call, "e2b-sandbox-id"),
                          e2b_header(&call, "e2b-sandbox-port"), call.target, &call.port);
+    /* With E2B_SANDBOX_URL, only its signature tells which sandbox a URL is for. */
+    if (!is_addressed && text_starts_with(caller->path, "/files?") &&
+        strstr(caller->path, "signature="))
+        call.port = ENVD_PORT;
     call.route = find_route(&call);
     if (strcmp(caller->method, "OPTIONS") == 0 ||
         (!is_addressed && !call.route && !*e2b_header(&call, "x-api-key"))) {
