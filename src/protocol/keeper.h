@@ -83,7 +83,7 @@ enum keeper_frame {
     KEEPER_CAPTURE,
     /* Updates the files of the stopped machine of RECORD to the generation in that record. */
     KEEPER_PREPARE,
-    /* Makes the files of the disk ID, of BYTES. */
+    /* Makes the files of the disk ID, of BYTES, for boxes to SHARE or not. */
     KEEPER_MAKE_DISK,
 
     /* To a machine's keeper, as INFO is. The body of each is a RECORD_VOLUME's. */
@@ -234,4 +234,7 @@ enum keeper_tag {
     KEEPER_TAG_CONFINEMENT, /* base/confinement.h */
     KEEPER_TAG_ONE_SHOT,
     KEEPER_TAG_TOOK_CREDENTIALS, /* in the answer to an UPDATE; an older keeper ignores them */
+    /* In an UPDATE: take the RECORD's policy too. In the answer: the keeper knows this tag, and
+     * header rules. */
+    KEEPER_TAG_TAKES_POLICY,
 };

@@ -117,6 +117,7 @@ struct disk_calls {
     /* With HUTCH_CAN_CHANGE_DISKS. */
     hutch_status (*attach)(struct box *box, const hutch_volume *volume, hutch_error **err);
     hutch_status (*detach)(struct box *box, const char *disk, hutch_error **err);
+    bool can_share;
 };
 
 /* Each is as its public call, with valid arguments. What a provider lacks is NULL. */
@@ -137,6 +138,7 @@ struct network_calls {
      * Fails with HUTCH_ERR_PORT_NOT_READY. */
     hutch_status (*dial)(struct box *box, uint16_t port, const hutch_cancel *cancel, int *out,
                          hutch_error **err);
+    bool is_amended; /* the provider's `amend` takes a policy too */
 };
 
 enum ledger_change {

@@ -167,3 +167,13 @@ def test_the_operator_names_an_image_that_has_no_user(serve, e2b, tmp_path, runs
     assert served.hutch.inside(handles[0]["sandboxID"], script) == "user\n/home/user\n1\n"
     assert Build(served).start(run("[ $A = 1 ]"), image="docker.io/library/tiny").failure() is None
     assert "missing" in served.http("POST", "/v2/sandboxes", {"templateID": "gone"})[1]["message"]
+
+
+def test_a_snapshot_and_a_template_never_share_a_name(e2b):
+    served = e2b()
+    snapshots = f"/sandboxes/{served.create()['sandboxID']}/snapshots"
+    Build(served, "built")
+    assert [served.http("POST", snapshots, {"name": name})[0]
+            for name in ("built", "base", "taken")] == [409, 409, 201]
+    assert served.http("POST", "/v3/templates", {"name": "taken"})[0] == 409
+    assert served.http("GET", "/templates/aliases/taken")[0] == 200

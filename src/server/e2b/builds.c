@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "base/io.h"
 #include "server/e2b/plan.h"
+#include "server/e2b/snapshots.h"
 #include "server/e2b/templates.h"
 #include "server/report.h"
 
@@ -142,6 +143,8 @@ hutch_status e2b_request_build(struct e2b_call *call, hutch_error **err)
                                "memoryMB", "maxMemoryMB", "minFreeDiskMb"),
                           err));
     TRY(read_name(call, &name, tags, err));
+    if (e2b_snapshot_exists(call, name.name))
+        return error_set(err, HUTCH_ERR_CONFLICT, "a snapshot has the name '%s'", name.name);
     TRY(read_size(call->body, record, err));
     TRY(make_id(id, err));
     TRY(add_build(owner, name.name, id, record, &template, err));

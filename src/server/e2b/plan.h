@@ -20,6 +20,12 @@ void e2b_digest(const char *const *parts, char out[E2B_ID_SIZE]);
 /* Makes the sandbox, to run for `timeout_ms`, and waits until it is ready. */
 hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
                            struct e2b_sandbox *out, hutch_error **err);
+/* The two halves of that. One that never gets ready is destroyed. */
+hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
+                            struct e2b_sandbox *out, hutch_error **err);
+hutch_status e2b_plan_await(struct e2b_call *call, struct e2b_sandbox *sandbox, hutch_error **err);
+/* An id that follows from `parts`. */
+void e2b_digest(const char *const *parts, char out[E2B_ID_SIZE]);
 
 /* lifecycle.c */
 
@@ -33,6 +39,8 @@ hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e
 
 /* startup.c */
 
+/* Whether that is a built or a built-in one, and not a snapshot. */
+bool e2b_template_exists(const struct e2b_call *call, const char *name);
 /* Waits until a sandbox that has just booted passes its template's ready command. */
 hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cancel,
                                 hutch_error **err);
@@ -41,6 +49,8 @@ hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cance
 
 /* Reads "allow_internet_access", and what "network" says of traffic out of the sandbox. */
 hutch_status e2b_network_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_error **err);
+/* For a sandbox that was just made, and is not locked: a secret may have changed meanwhile. */
+hutch_status e2b_network_settle(const struct e2b_sandbox *sandbox, hutch_error **err);
 
 /* ports.c */
 

@@ -1,11 +1,11 @@
 /* What a sandbox starts from, and the calls that change a template without building it. An owner's
- * template hides a built-in one of the same name. */
+ * template hides a built-in one of the same name. A name that is neither may be a snapshot's. */
 #include "server/e2b/templates.h"
 
 #include <stdio.h>
 
 #include "base/clock.h"
-#include "server/e2b/plan.h"
+#include "server/e2b/snapshots.h"
 
 static hutch_status note_origin(struct e2b_plan *plan, const char *id, const char *name,
                                 json_t *ready, hutch_error **err)
@@ -101,10 +101,20 @@ hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e
     struct template_name parts;
     json_auto_t *template = NULL;
     const char *source = NULL;
-    TRY(find_any(call, name, &parts, &template, &source, err));
+    hutch_status status = find_any(call, name, &parts, &template, &source, err);
+    TRY(error_pass(HUTCH_ERR_NOT_FOUND, status, err));
+    if (status != HUTCH_OK)
+        return e2b_snapshot_plan(call, name, plan, err);
     TRY(template ? plan_built(call, template, parts.tag, plan, err)
                  : plan_built_in(call, parts.name, source, plan, err));
     return arena_check(&call->api.arena, err);
+}
+
+bool e2b_template_exists(const struct e2b_call *call, const char *name)
+{
+    json_auto_t *template = NULL;
+    return find_any(call, name, &(struct template_name){0}, &template, &(const char *){0}, NULL) ==
+           HUTCH_OK;
 }
 
 static hutch_status find_alias(struct e2b_call *call, hutch_error **err)
@@ -112,7 +122,10 @@ static hutch_status find_alias(struct e2b_call *call, hutch_error **err)
     struct template_name name;
     json_auto_t *template = NULL;
     const char *source, *build;
-    TRY(find_any(call, call->parts[0], &name, &template, &source, err));
+    hutch_status status = find_any(call, call->parts[0], &name, &template, &source, err);
+    TRY(error_pass(HUTCH_ERR_NOT_FOUND, status, err));
+    if (status != HUTCH_OK)
+        return e2b_snapshot_describe(call, call->parts[0], err);
     if (template && *name.tag)
         TRY(template_pick(template, name.tag, &build, err));
     return e2b_reply(call, 200,
@@ -194,7 +207,10 @@ static hutch_status forget(const struct e2b_call *call, json_t **template, hutch
 static hutch_status delete_template(struct e2b_call *call, hutch_error **err)
 {
     json_auto_t *template = NULL;
-    TRY(forget(call, &template, err));
+    hutch_status status = forget(call, &template, err);
+    TRY(error_pass(HUTCH_ERR_NOT_FOUND, status, err));
+    if (status != HUTCH_OK)
+        return e2b_snapshot_delete(call, call->parts[0], err);
     e2b_builds_end(json_member_text(template, "id"));
     template_sweep(call->api.key.owner, json_member_text(template, "id"));
     return HUTCH_OK;
