@@ -16,6 +16,7 @@
 #include <hutch/devcontainer.h>
 #include <hutch/disk.h>
 #include <hutch/eval.h>
+#include <hutch/file_events.h>
 #include <hutch/files.h>
 #include <hutch/git.h>
 #include <hutch/image.h>

@@ -186,6 +186,24 @@ hutch_status exec_start_call(struct stream *stream, struct message request, work
     return HUTCH_OK;
 }
 
+hutch_status exec_start_delegated(struct stream *stream,
+                                  hutch_status (*delegate)(int pipe, void *payload,
+                                                           hutch_error **err),
+                                  void *payload, hutch_error **err)
+{
+    AUTO(exec_freep) struct exec *exec = exec_new(stream);
+    AUTO_CLOSE int pipe = -1;
+    if (!exec)
+        return error_no_memory(err);
+    if (stream->pipe < 0)
+        TRY(connect_pipe(exec, STDOUT_FILENO, &pipe, err));
+    TRY(delegate(pipe < 0 ? stream->pipe : pipe, payload, err));
+    ending_put(&exec->result, &(struct ending){HUTCH_OUTCOME_EXITED});
+    hand_to_stream(TAKE_PTR(exec));
+    end_if_done(stream);
+    return HUTCH_OK;
+}
+
 hutch_status exec_start(struct stream *stream, struct message request, hutch_error **err)
 {
     return exec_start_worker(stream, request, NULL, err);

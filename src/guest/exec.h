@@ -11,3 +11,10 @@ hutch_status exec_start_worker(struct stream *stream, struct message request, wo
 /* The same for a call that any idle worker may run (worker.h). It has either input or output. */
 hutch_status exec_start_call(struct stream *stream, struct message request, worker_fn *serve,
                              bool has_input, hutch_error **err);
+
+/* The same for a call whose output another process writes. `delegate` passes on a copy of the pipe,
+ * and the call succeeds once that is closed. */
+hutch_status exec_start_delegated(struct stream *stream,
+                                  hutch_status (*delegate)(int pipe, void *payload,
+                                                           hutch_error **err),
+                                  void *payload, hutch_error **err);

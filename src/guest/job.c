@@ -48,6 +48,15 @@ struct job {
 
 static struct job *jobs;
 
+hutch_status job_socket_stdio(int *ours, int stdio[3], hutch_error **err)
+{
+    TRY(io_socketpair(ours, &stdio[0], err));
+    for (int i = 1; i < 3; i++)
+        if ((stdio[i] = fcntl(stdio[0], F_DUPFD_CLOEXEC, 0)) < 0)
+            return error_errno(err, errno, "copy a descriptor");
+    return HUTCH_OK;
+}
+
 void job_close_stdio(int (*stdio)[3])
 {
     for (int i = 0; i < 3; i++)

@@ -45,6 +45,8 @@ bool job_claim_idle(struct job *job);
  * called if the program ends at once. */
 void job_on_running(struct job *job, void (*on_running)(void *payload));
 
+/* Makes all of `stdio` one socket, whose other end is *ours. */
+hutch_status job_socket_stdio(int *ours, int stdio[3], hutch_error **err);
 /* For AUTO() on an `int stdio[3]`. */
 void job_close_stdio(int (*stdio)[3]);
 

@@ -191,10 +191,7 @@ static hutch_status worker_new(const struct worker_call *call, struct worker **o
     AUTO(link_done) struct link link = {.fd = -1};
     if (!worker)
         return error_no_memory(err);
-    TRY(io_socketpair(&link.fd, &stdio[0], err));
-    for (int i = 1; i < 3; i++)
-        if ((stdio[i] = fcntl(stdio[0], F_DUPFD_CLOEXEC, 0)) < 0)
-            return error_errno(err, errno, "copy a descriptor");
+    TRY(job_socket_stdio(&link.fd, stdio, err));
     TRY(peer_init(&worker->peer, guest.loop, &link, &handlers, err));
     worker->is_connected = true;
 

@@ -4,6 +4,8 @@
 
 #include "protocol/guest.h"
 
+#define RECORDER_NOT_FOUND "the box has no watcher '%.80s'"
+
 /* What else each request holds -> what the worker writes. A pack is the stream of tree/pack.h. */
 enum files_call {
     FILES_READ = 1, /* OFFSET, LENGTH -> the bytes */

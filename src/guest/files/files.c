@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "guest/exec.h"
-#include "guest/files/calls.h"
+#include "guest/files/events.h"
 #include "guest/worker.h"
 #include "tree/ignore.h"
 #include "tree/missing.h"
@@ -19,7 +19,7 @@ static files_call_fn *const calls[] = {
     [FILES_EDIT] = files_edit,           [FILES_SEARCH] = files_search,
     [FILES_COPY] = files_copy,           [FILES_RESOLVE] = files_resolve,
     [FILES_UNPACK_HOLES] = files_unpack, [FILES_HOME] = files_home,
-    [FILES_UPDATE] = files_update,
+    [FILES_UPDATE] = files_update,       [FILES_EVENTS] = files_events,
 };
 
 static volatile sig_atomic_t stopped;
@@ -162,7 +162,9 @@ static hutch_status serve(struct message first, hutch_error **err)
 hutch_status files_start(struct stream *stream, struct message request, hutch_error **err)
 {
     uint64_t call = files_call_of(request);
-    if (call == FILES_SEARCH) /* it takes far longer than a fork */
+    if (call >= FILES_RECORDER_START && call <= FILES_RECORDER_STOP)
+        return recorder_call(stream, request, err);
+    if (call == FILES_SEARCH || call == FILES_EVENTS) /* they take far longer than a fork */
         return exec_start_worker(stream, request, work, err);
     return exec_start_call(stream, request, serve,
                            call == FILES_UNPACK || call == FILES_UNPACK_HOLES, err);

@@ -114,5 +114,12 @@ const struct e2b_route e2b_file_routes[] = {
     {"files.Move", "POST", "/filesystem.Filesystem/Move", move, ROUTE_UNARY},
     {"files.ListDir", "POST", "/filesystem.Filesystem/ListDir", list_dir, ROUTE_UNARY},
     {"files.Remove", "POST", "/filesystem.Filesystem/Remove", remove_path, ROUTE_UNARY},
+    {"files.WatchDir", "POST", "/filesystem.Filesystem/WatchDir", e2b_watch_dir, ROUTE_STREAM},
+    {"files.CreateWatcher", "POST", "/filesystem.Filesystem/CreateWatcher", e2b_create_watcher,
+     ROUTE_UNARY},
+    {"files.GetWatcherEvents", "POST", "/filesystem.Filesystem/GetWatcherEvents",
+     e2b_get_watcher_events, ROUTE_UNARY},
+    {"files.RemoveWatcher", "POST", "/filesystem.Filesystem/RemoveWatcher", e2b_remove_watcher,
+     ROUTE_UNARY},
     {0},
 };
