@@ -309,6 +309,9 @@ HUTCH_API hutch_status hutch_sandbox_list(hutch_provider *provider, const char *
 /* The same, each with the "stats" of hutch_sandbox_inspect, as `hutch top --json` prints them. */
 HUTCH_API hutch_status hutch_sandbox_list_stats(hutch_provider *provider, const char *const *labels,
                                                 char **json, hutch_error **err);
+/* How many hutch_sandbox_list would give. */
+HUTCH_API hutch_status hutch_sandbox_count(hutch_provider *provider, const char *const *labels,
+                                           size_t *count, hutch_error **err);
 
 enum {
     /* Spare those with a call in progress or a live background process. */

@@ -135,8 +135,10 @@ static hutch_status set_timers(struct message request, hutch_error **err)
     return HUTCH_OK;
 }
 
-static hutch_status detach(void)
+static hutch_status detach(struct message request)
 {
+    if (message_has(request, KEEPER_TAG_EXPIRES_AT))
+        TRY(set_timers(request, NULL));
     keeper.detached = true;
     dup2(STDOUT_FILENO, STDERR_FILENO);
     struct buffer fields = {0};
@@ -160,7 +162,7 @@ static hutch_status detach(void)
 static hutch_status on_client_frame(struct peer *peer, struct frame *frame)
 {
     if (frame->type == KEEPER_DETACH && keeper.guest_listener >= 0)
-        return detach();
+        return detach(frame->body);
     if ((frame->type != KEEPER_ATTACH && frame->type != KEEPER_CALL) || frame->fd_count != 1)
         return HUTCH_ERR_PROTOCOL;
     if (frame->type == KEEPER_CALL)

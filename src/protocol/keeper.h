@@ -46,7 +46,8 @@ enum keeper_frame {
      * OUT_OF_DISK, once a killed scope is empty. */
     KEEPER_SCOPE_CLOSE,
 
-    /* Client to keeper, after READY: the machine is in the store, so outlive this client. */
+    /* Client to keeper, after READY: the machine is in the store, so outlive this client. It
+     * may have KEEPER_RENEW's fields, since a new machine's lifetime starts with its row. */
     KEEPER_DETACH,
     /* Keeper to guest: a listening socket to accept clients on. */
     KEEPER_LISTEN,

@@ -69,6 +69,29 @@ hutch_status hutch_sandbox_list_stats(hutch_provider *provider, const char *cons
     return list(provider, labels, &measurements, json, err);
 }
 
+struct tally {
+    const char *const *labels;
+    size_t count;
+};
+
+static hutch_status count_box(struct message record, const struct box_status *status, void *payload,
+                              hutch_error **err)
+{
+    struct tally *tally = payload;
+    tally->count += has_labels(record, tally->labels);
+    return HUTCH_OK;
+}
+
+hutch_status hutch_sandbox_count(hutch_provider *provider, const char *const *labels, size_t *count,
+                                 hutch_error **err)
+{
+    struct tally tally = {labels};
+    TRY(sandbox_check_labels(labels, err));
+    TRY(provider->list(provider, labels, count_box, &tally, err));
+    *count = tally.count;
+    return HUTCH_OK;
+}
+
 struct harvest {
     const hutch_reap_options *options;
     struct strv *ids;

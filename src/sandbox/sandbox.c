@@ -7,6 +7,7 @@
 #include "base/handles.h"
 #include "base/options.h"
 #include "base/redact.h"
+#include "base/text.h"
 #include "sandbox/changes/follow.h"
 #include "sandbox/credentials.h"
 #include "sandbox/keys.h"
@@ -82,6 +83,17 @@ static hutch_status make_cwd(hutch_sandbox *sandbox, hutch_cancel *cancel, hutch
     return status == HUTCH_OK ? HUTCH_OK : error_wrap(err, status, "--cwd");
 }
 
+/* The usual choice, which is worth sparing that call: it would use up the process that a spare box
+ * has ready for its first command. */
+static bool starts_at_home(const hutch_sandbox *sandbox)
+{
+    struct message record = message_of(&sandbox->box->record);
+    const char *name = text_after(sandbox->cwd, "/home/");
+    return name && sandbox->user && strcmp(name, sandbox->user) == 0 &&
+           !sandbox->provider->relayed && !message_has(record, RECORD_MOUNT) &&
+           !message_has(record, RECORD_VOLUME);
+}
+
 hutch_status sandbox_settle(hutch_sandbox *sandbox, const hutch_sandbox_options *options, bool wait,
                             hutch_error **err)
 {
@@ -91,7 +103,7 @@ hutch_status sandbox_settle(hutch_sandbox *sandbox, const hutch_sandbox_options 
         TRY(sandbox->box->calls->await(sandbox->box, options->cancel, err));
     if (!sandbox->created) /* a key found it, and may have started it */
         sandbox_resume_processes(sandbox, options->cancel);
-    if (sandbox->created && options->cwd && !sandbox->ephemeral)
+    if (sandbox->created && options->cwd && !sandbox->ephemeral && !starts_at_home(sandbox))
         TRY(make_cwd(sandbox, options->cancel, err));
 
     hutch_file_options mark = HUTCH_FILE_OPTIONS(.cancel = options->cancel);

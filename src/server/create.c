@@ -66,12 +66,12 @@ static size_t await_turn(const struct draft *draft, size_t limit)
 static hutch_status check_count(struct draft *draft, hutch_error **err)
 {
     const char *owner = draft->call->key.owner;
+    const char *label = arena_printf(&draft->call->arena, VM_OWNER "=%s", owner);
+    TRY(arena_check(&draft->call->arena, err));
     enlist(draft);
     for (size_t ahead = SIZE_MAX, listed = 0; listed < server.quota.machines;) {
-        json_auto_t *machines = NULL;
         ahead = await_turn(draft, ahead);
-        TRY(server_machines_list(draft->call, &machines, err));
-        listed = json_array_size(machines);
+        TRY(hutch_sandbox_count(server.provider, ARGS(label), &listed, err));
         if (ahead + listed < server.quota.machines)
             return HUTCH_OK;
     }

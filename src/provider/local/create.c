@@ -10,6 +10,8 @@ enum {
     AT_ONCE = 8 /* keepers that start side by side */
 };
 
+#define FAR_OFF_MS (1000ULL * UINT32_MAX) /* since the epoch */
+
 struct batch {
     struct store *store;
     struct box **boxes;
@@ -81,21 +83,19 @@ static hutch_status plan(struct batch *batch, const hutch_sandbox_options *optio
         TRY(lock_take(batch->store->locks, box->id, LOCK_CHANGING, LOCK_PATIENCE_MS,
                       options->cancel, err));
     }
-    batch->expires_at =
-        options->lifetime_ms ? box_expiry(options->lifetime_ms) : source->expires_at;
     return HUTCH_OK;
 }
 
 /* Starts a machine of the host's image while the database has yet to open. Not so if it has disks,
- * which are looked up there, or a lifetime, of which the wait for the database must be no part. Nor
- * in a store with no machines yet, whose database may still be empty. */
+ * which are looked up there. Nor in a store with no machines yet, whose database may still be
+ * empty. That wait is no part of a lifetime, so the keeper's timer is far off until it detaches. */
 static hutch_status give_head_start(struct batch *batch, const hutch_sandbox_options *options,
                                     hutch_error **err)
 {
-    if (options->volume_count || options->lifetime_ms ||
-        !store_has(batch->store, STORE_MACHINES, "."))
+    if (options->volume_count || !store_has(batch->store, STORE_MACHINES, "."))
         return HUTCH_OK;
     TRY(plan(batch, options, &(struct machine_row){0}, err));
+    batch->expires_at = options->lifetime_ms ? FAR_OFF_MS : 0;
     TRY(spawn(batch, 0, err));
     batch->has_head_start = true;
     return HUTCH_OK;
@@ -109,6 +109,8 @@ static hutch_status make(struct batch *batch, const hutch_sandbox_options *optio
     TRY(db_begin(db, err));
     if (!batch->has_head_start)
         TRY(plan(batch, options, source, err));
+    batch->expires_at =
+        options->lifetime_ms ? box_expiry(options->lifetime_ms) : source->expires_at;
     for (size_t i = 0; i < batch->count; i++) {
         struct machine_row row = row_of(batch, i);
         TRY(machines_insert(db, &row, err));

@@ -158,7 +158,12 @@ hutch_status machine_detach(struct keeper_child *keeper, const struct store *sto
     TRY(message_error(ready.body, err));
     keeper_pass_notices(ready.body);
     machine_publish_name(store, message_of(&row->record));
-    TRY(link_queue(&keeper->link, &(struct frame){.type = KEEPER_DETACH}, err));
+    AUTO(buffer_done) struct buffer timers = {0};
+    if (row->expires_at)
+        keeper_put_timers(&timers, row->expires_at, row->idle_timeout);
+    TRY(buffer_check(&timers, err));
+    TRY(link_queue(&keeper->link, &(struct frame){KEEPER_DETACH, .body = message_of(&timers)},
+                   err));
     return link_drain(&keeper->link, HUTCH_FOREVER, err);
 }
 
