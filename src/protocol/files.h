@@ -31,6 +31,7 @@ enum files_call {
     FILES_RECORDER_START, /* RECORDER, FLAGS, MANNER -> QUIET */
     FILES_RECORDER_READ,  /* RECORDER -> EVENT..., QUIET */
     FILES_RECORDER_STOP,  /* RECORDER */
+    FILES_DISCARD,        /* DRAFT: removes what an UNPACK of one file left when it was killed */
 
     /* Added to a call that has OWNER, ATTRIBUTE, DEPTH, HUTCH_FILE_DETAILS or FILES_ENTRY_FIRST.
      * An older guest, which would ignore those, then refuses it. */
@@ -88,6 +89,7 @@ enum files_tag {
     FILES_TAG_RECORDER, /* its id */
     FILES_TAG_EVENT,    /* a PATH from the top, a hutch_file_event_type as TYPE, perhaps an ENTRY */
     FILES_TAG_QUIET, /* there are no more events for now; from a recorder, it may hold an error */
+    FILES_TAG_DRAFT, /* for UNPACK: the hex digits in the name of its draft (tree/stage.h) */
 };
 
 static inline uint64_t files_call_of(struct message request)

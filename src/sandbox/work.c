@@ -16,6 +16,7 @@ static hutch_status judge(struct work *work, struct message end, hutch_error **e
     hutch_result result;
     work->ended = true;
     TRY(result_read_ending(&result, end, err));
+    work->was_killed = result.exit_code != 0;
     if (result.outcome == HUTCH_OUTCOME_OUT_OF_MEMORY)
         return error_explain(err, HUTCH_ERR_NO_MEMORY, "stop some of its processes",
                              "the box ran out of memory");

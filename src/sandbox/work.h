@@ -15,7 +15,7 @@ struct work {
     struct call call;
     const hutch_cancel *cancel; /* these two may be changed between calls */
     struct pace pace;
-    bool ended;
+    bool ended, was_killed;
     enum {
         WORK_NO_PIPE,
         WORK_PIPE_IN,

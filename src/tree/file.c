@@ -171,16 +171,23 @@ hutch_status file_resolve(const char *path, struct buffer *out, hutch_error **er
     return resolve(path, out, &(unsigned){0}, err);
 }
 
+/* In a box with one id, chown succeeds and does nothing. */
 hutch_status file_give(const struct file_owner *owner, int dir, const char *path, const char *shown,
                        hutch_error **err)
 {
-    if (!owner ||
-        fchownat(dir, path, owner->uid, owner->gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) == 0)
+    const int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW;
+    struct stat now;
+    if (!owner)
         return HUTCH_OK;
-    if (errno == EINVAL)
+    if ((fchownat(dir, path, owner->uid, owner->gid, flags) < 0 && errno != EINVAL) ||
+        fstatat(dir, path, &now, flags) < 0)
+        return error_errno(err, errno, "change the owner of %s", shown);
+    if ((owner->uid != (uid_t)-1 && owner->uid != now.st_uid) ||
+        (owner->gid != (gid_t)-1 && owner->gid != now.st_gid))
         return error_set(err, HUTCH_ERR_UNSUPPORTED,
-                         "cannot change the owner of %s: the box has no such id", shown);
-    return error_errno(err, errno, "change the owner of %s", shown);
+                         "cannot change the owner of %s: the box or its filesystem has no such id",
+                         shown);
+    return HUTCH_OK;
 }
 
 hutch_status file_make_parents(const char *path, size_t *made, hutch_error **err)

@@ -13,7 +13,7 @@
 #include "tree/walk.h"
 
 #define PREFIX ".hutch-"
-#define NAME_SIZE (sizeof(PREFIX) + 16)
+#define NAME_SIZE (sizeof(PREFIX) + STAGE_DIGITS)
 #define REPLACEMENT_MARK "~"
 
 struct level {
@@ -81,6 +81,24 @@ hutch_status stage_name_for_mounted(const char *path, char **out, hutch_error **
     AUTO_FREE char *folder = strndup(path, (size_t)(file_last_name(path, &length) - path));
     bool is_writable = folder && faccessat(AT_FDCWD, *folder ? folder : ".", W_OK, AT_EACCESS) == 0;
     return stage_name_beside(is_writable ? path : "/tmp/draft", out, err);
+}
+
+static void put_draft_name(struct buffer *out, const char *beside, const char *digits,
+                           bool replaces)
+{
+    size_t length;
+    buffer_printf(out, "%.*s" PREFIX "%s%s", (int)(file_last_name(beside, &length) - beside),
+                  beside, digits, replaces ? REPLACEMENT_MARK : "");
+}
+
+void stage_discard(const char *path, const char *digits)
+{
+    for (int replaces = 0; replaces < 2; replaces++) {
+        AUTO(buffer_done) struct buffer draft = {0};
+        put_draft_name(&draft, path, digits, replaces);
+        if (!draft.failed)
+            unlink(draft.data);
+    }
 }
 
 hutch_status stage_new(const char *path, struct stage **out, hutch_error **err)
@@ -192,7 +210,8 @@ static hutch_status place_top(struct stage *stage, const struct stage_entry *ent
     AUTO(buffer_done) struct buffer marked = {0};
     TRY(is_mounted ? stage_name_for_mounted(path, &draft, err)
                    : stage_name_beside(path, &draft, err));
-    buffer_printf(&marked, "%s%s", draft, exists ? REPLACEMENT_MARK : "");
+    put_draft_name(&marked, draft, stage->extras.digits ?: draft + strlen(draft) - STAGE_DIGITS,
+                   exists);
     return buffer_take(&marked, &stage->beside, err);
 }
 

@@ -15,6 +15,10 @@
 
 #include "tree/file.h"
 
+enum {
+    STAGE_DIGITS = 16 /* the hex digits in a hidden name */
+};
+
 struct stage;
 
 struct stage_entry {
@@ -36,10 +40,13 @@ DEFINE_AUTO(struct stage *, stage_free)
 struct stage_extras {
     const struct file_owner *owner; /* of its new parents too; or NULL */
     const char *const *attributes;  /* as preserve_set_attributes takes them; or NULL */
+    const char *digits;             /* STAGE_DIGITS for its draft's name; or NULL for random ones */
     bool skips_sync;
 };
 void stage_set_extras(struct stage *stage, struct stage_extras extras);
 bool stage_skips_sync(const struct stage *stage);
+/* Removes the draft that a killed process left for the file `path`, if it did. */
+void stage_discard(const char *path, const char *digits);
 
 /* Starts an entry in the folder that is open, or the top. Each is ended by stage_close. */
 hutch_status stage_open(struct stage *stage, const struct stage_entry *entry, hutch_error **err);

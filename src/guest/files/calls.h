@@ -12,7 +12,7 @@ typedef hutch_status files_call_fn(const char *path, struct message request, hut
 files_call_fn files_read, files_unpack, files_pack, files_edit;
 files_call_fn files_stat, files_list, files_search;
 files_call_fn files_mkdir, files_rename, files_remove, files_copy, files_resolve;
-files_call_fn files_home, files_update, files_events;
+files_call_fn files_home, files_update, files_events, files_discard;
 
 static inline bool files_asks(struct message request, enum files_manner manner)
 {

@@ -1,5 +1,6 @@
 /* The calls that move a file's bytes. */
 #include <stdio.h>
+#include <string.h>
 
 #include "base/io.h"
 #include "guest/files/calls.h"
@@ -67,13 +68,31 @@ hutch_status files_pack(const char *path, struct message request, hutch_error **
     return pack_path(&pack, path, err);
 }
 
+static const char *draft_digits(struct message request)
+{
+    const char *digits = message_string(request, FILES_TAG_DRAFT) ?: "";
+    return strspn(digits, "0123456789abcdef") == STAGE_DIGITS && !digits[STAGE_DIGITS] ? digits
+                                                                                       : NULL;
+}
+
+hutch_status files_discard(const char *path, struct message request, hutch_error **err)
+{
+    AUTO(buffer_done) struct buffer target = {0};
+    const char *digits = draft_digits(request);
+    TRY(file_follow(path, &target, err));
+    if (digits)
+        stage_discard(target.data, digits);
+    return HUTCH_OK;
+}
+
 hutch_status files_unpack(const char *path, struct message request, hutch_error **err)
 {
     AUTO(buffer_done) struct buffer target = {0};
     AUTO(unpack_done) struct unpack unpack = {0};
     AUTO(strv_done) struct strv attributes = {0};
     struct file_owner owner;
-    struct stage_extras extras = {.skips_sync = files_asks(request, FILES_NO_SYNC)};
+    struct stage_extras extras = {.digits = draft_digits(request),
+                                  .skips_sync = files_asks(request, FILES_NO_SYNC)};
     TRY(files_owner(request, &owner, &extras.owner, err));
     message_list(request, FILES_TAG_ATTRIBUTE, &attributes);
     TRY(strv_check(&attributes, err));

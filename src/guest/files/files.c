@@ -20,6 +20,7 @@ static files_call_fn *const calls[] = {
     [FILES_COPY] = files_copy,           [FILES_RESOLVE] = files_resolve,
     [FILES_UNPACK_HOLES] = files_unpack, [FILES_HOME] = files_home,
     [FILES_UPDATE] = files_update,       [FILES_EVENTS] = files_events,
+    [FILES_DISCARD] = files_discard,
 };
 
 static volatile sig_atomic_t stopped;

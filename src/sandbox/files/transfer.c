@@ -7,6 +7,7 @@
 #include "base/sigpipe.h"
 #include "sandbox/files/file_call.h"
 #include "tree/pack.h"
+#include "tree/stage.h"
 #include "tree/unpack.h"
 
 /* Reads into memory are limited, because a box can instantly make a sparse file of any size. */
@@ -158,6 +159,11 @@ struct source {
     void *payload;
 };
 
+struct draft {
+    char digits[STAGE_DIGITS + 1];
+    bool is_left;
+};
+
 static hutch_status next_piece(void *payload, struct message *piece, hutch_error **err)
 {
     const struct source *source = payload;
@@ -168,12 +174,13 @@ static hutch_status next_piece(void *payload, struct message *piece, hutch_error
     return HUTCH_OK;
 }
 
-static hutch_status send_pack(hutch_sandbox *sandbox, enum files_call call, const char *path,
-                              const hutch_file_options *given, struct source source,
-                              hutch_error **err)
+static hutch_status run_unpack(hutch_sandbox *sandbox, enum files_call call, const char *path,
+                               const hutch_file_options *given, struct source source,
+                               struct draft *draft, hutch_error **err)
 {
     AUTO(file_call_done) struct file_call file_call = {0};
     TRY(file_call_prepare(&file_call, sandbox, call, path, given, err));
+    message_put_string(&file_call.request, FILES_TAG_DRAFT, draft->digits);
     const hutch_file_options *options = &file_call.options;
     if (!source.local && options->flags & HUTCH_FILE_NO_REPLACE)
         source.manner |= FILES_NO_REPLACE;
@@ -188,10 +195,37 @@ static hutch_status send_pack(hutch_sandbox *sandbox, enum files_call call, cons
                         .holes = call == FILES_UNPACK_HOLES,
                         .cancel = options->cancel};
     int mode = options->flags & HUTCH_FILE_MODE ? (int)options->mode : -1;
-    TRY(source.local      ? pack_path(&pack, source.local, err)
-        : source.callback ? pack_stream(&pack, mode, next_piece, &source, err)
-                          : pack_file(&pack, mode, &source.data, 1, source.fd, err));
-    return work_finish(&file_call.work, err);
+    hutch_status status = source.local ? pack_path(&pack, source.local, err)
+                          : source.callback
+                              ? pack_stream(&pack, mode, next_piece, &source, err)
+                              : pack_file(&pack, mode, &source.data, 1, source.fd, err);
+    if (status == HUTCH_OK)
+        status = work_finish(&file_call.work, err);
+    draft->is_left = file_call.work.was_killed;
+    return status;
+}
+
+static hutch_status discard(hutch_sandbox *sandbox, const char *path,
+                            const hutch_file_options *given, const struct draft *draft,
+                            hutch_error **err)
+{
+    AUTO(file_call_done) struct file_call file_call = {0};
+    TRY(file_call_prepare(&file_call, sandbox, FILES_DISCARD, path, given, err));
+    message_put_string(&file_call.request, FILES_TAG_DRAFT, draft->digits);
+    return file_call_run(&file_call, err);
+}
+
+/* A keeper kills a worker that overfills the disk. Its draft would then keep the disk full. */
+static hutch_status send_pack(hutch_sandbox *sandbox, enum files_call call, const char *path,
+                              const hutch_file_options *given, struct source source,
+                              hutch_error **err)
+{
+    struct draft draft = {0};
+    TRY(io_random_hex(draft.digits, sizeof(draft.digits), err));
+    hutch_status status = run_unpack(sandbox, call, path, given, source, &draft, err);
+    if (draft.is_left)
+        discard(sandbox, path, given, &draft, NULL);
+    return status;
 }
 
 /* An older guest refuses holes before it writes anything. The upload is then repeated with zeros in
