@@ -72,6 +72,7 @@ static hutch_status store(struct form *form, const char *given, hutch_file_sourc
                          "the upload has two files for %s; the first was written", path);
 
     hutch_file_options options = form->files.options;
+    options.flags = HUTCH_FILE_NO_SYNC; /* as with envd, and with a command in the box */
     options.owner = form->files.owner;
     options.attributes = strv_list(&form->attributes);
     TRY(hutch_files_write_stream(form->files.box, path, &options, source, payload, err));
