@@ -1,5 +1,6 @@
 /* The files calls, against a real box. Each test runs in an empty folder of the host's too. */
 #include <fcntl.h>
+#include <hutch/file_events.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -480,6 +481,89 @@ static void a_write_keeps_the_owner(void **state)
     assert_string_equal(box_run("stat -c %u /tmp/f"), "1000\n");
 }
 
+static void new_files_get_the_owner_that_is_asked_for(void **state)
+{
+    if (hutch_files_write(box, "/tmp/a/b/f", "", 0, WITH(.owner = "7:8"), NULL) ==
+        HUTCH_ERR_UNSUPPORTED) {
+        assert_string_equal(box_run("ls -A /tmp"), "");
+        print_message("this user has no subordinate ids, so a box has only one\n");
+        skip();
+    }
+    assert_ok(hutch_files_mkdir(box, "/tmp/a/c/d", WITH(.owner = ":9"), &err));
+    assert_ok(hutch_files_update(box, "/tmp/a/b", WITH(.owner = "5:", .mode = 0750), &err));
+    assert_string_equal(box_run("cd /tmp; stat -c '%u:%g %a' a a/b a/b/f a/c a/c/d"),
+                        "7:8 755\n5:8 750\n7:8 644\n0:9 755\n0:9 755\n");
+}
+
+static bool hear_size(const hutch_file_entry *entry, void *payload)
+{
+    *(uint64_t *)payload = entry->size;
+    return true;
+}
+
+static void an_entry_has_details_on_request(void **state)
+{
+    hutch_file_entry *entry;
+    char *text;
+    uint64_t size = 0;
+    assert_ok(hutch_files_write(box, "f", "", 0, WITH(.attributes = ARGS("user.a.b=1", "user.c=2")),
+                                &err));
+    assert_ok(hutch_files_write(box, "f", "four", 4, WITH(.attributes = ARGS("user.a.")), &err));
+    assert_ok(hutch_files_read(box, "f", WITH(.offset = 1, .on_open = hear_size, .payload = &size),
+                               &text, NULL, &err));
+    assert_string_equal(text, "our");
+    assert_int_equal(size, 4);
+    hutch_free(text);
+
+    box_run("ln -s f l; touch -a -d @7 f");
+    assert_ok(hutch_files_stat(box, "l", WITH(.flags = HUTCH_FILE_DETAILS | HUTCH_FILE_FOLLOW),
+                               &entry, &err));
+    assert_string_equal(entry->owner, "root");
+    assert_string_equal(entry->real_path, "/workspace/f");
+    assert_int_equal(entry->accessed_ms, 7000);
+    assert_string_equal(entry->attributes[0], "user.c=2");
+    assert_null(entry->attributes[1]);
+    hutch_free(entry);
+    assert_int_equal(hutch_files_home(box, "stranger", NULL, &text, NULL), HUTCH_ERR_INVALID);
+}
+
+static bool hear_event(const hutch_file_event *event, void *payload)
+{
+    if (event)
+        sprintf(strchr(heard, '\0'), "%c%s ", "+w-<a"[event->type], event -> name);
+    else
+        box_run("mkdir d/last");
+    return !event || strcmp(event->name, "last") != 0;
+}
+
+static void a_recorder_keeps_events_until_they_are_read(void **state)
+{
+    char *id;
+    *heard = '\0';
+    assert_int_equal(hutch_file_recorder_start(box, "d", NULL, &id, NULL),
+                     HUTCH_ERR_FILE_NOT_FOUND);
+    box_run("mkdir -p d/e");
+    assert_ok(hutch_file_recorder_start(box, "d", WITH(.flags = HUTCH_FILE_RECURSIVE), &id, &err));
+    put("d/e/f", "one");
+    put("d/e/f", "two");
+    for (int i = 0; i < 2; i++)
+        assert_ok(hutch_file_recorder_read(box, id, NULL, hear_event, NULL, &err));
+    box_run("mv d/e/f d/g; rm d/g; rmdir d/e d");
+    assert_ok(hutch_file_recorder_read(box, id, NULL, hear_event, NULL, &err));
+    assert_string_equal(heard, "+e/f ae/f we/f ae/f we/f <e/f +g -g -e -. ");
+    assert_ok(hutch_file_recorder_stop(box, id, NULL, &err));
+    assert_int_equal(hutch_file_recorder_stop(box, id, NULL, NULL), HUTCH_ERR_NOT_FOUND);
+    hutch_free(id);
+}
+
+static void events_stream_until_the_callback_ends_them(void **state)
+{
+    *heard = '\0';
+    box_run("mkdir d");
+    assert_ok(hutch_files_events(box, "d", NULL, hear_event, NULL, &err));
+    assert_string_equal(heard, "+last ");
+}
+
 static void a_followed_link_describes_its_target(void **state)
 {
     hutch_file_entry *entry;
@@ -646,6 +730,10 @@ int main(void)
         TEST(holes_are_kept_both_ways),
         TEST(copies_belong_to_the_boxs_user),
         TEST(a_write_keeps_the_owner),
+        TEST(new_files_get_the_owner_that_is_asked_for),
+        TEST(an_entry_has_details_on_request),
+        TEST(a_recorder_keeps_events_until_they_are_read),
+        TEST(events_stream_until_the_callback_ends_them),
         TEST(a_burst_of_calls_waits_for_descriptors),
         TEST(calls_in_a_row_share_a_worker_and_leave_nothing_open),
         TEST(a_command_never_meets_an_idle_worker),

@@ -41,6 +41,7 @@ FORMATS = {
     "provider/kubernetes/disks.c": r"CLAIM_",
     "provider/kubernetes/kubernetes.h": r"LABEL_|NOTE_|POD_",
     "provider/kubernetes/ledger.c": r"ROW_PREFIX|LABEL_",
+    "server/e2b/files.h": r"E2B_",
     "server/e2b/record.h": r"E2B_",
     "server/machines.h": r"VM_",
     "store/layout.h": r"STORE_|FILES_|COW_|DISK_|LAYER_|MACHINE_",
