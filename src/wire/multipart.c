@@ -130,7 +130,7 @@ static size_t find_delimiter(const struct multipart *self, struct slice rest, bo
             return (size_t)(at - rest.data);
         const char *after = at + delimiter->size;
         *is_found = at[1] == '\n' && memcmp(at, delimiter->data, delimiter->size) == 0 &&
-                    (memcmp(after, "--", 2) == 0 || memchr(CRLF BLANKS, *after, 4));
+                    (memcmp(after, "--", 2) == 0 || (*after && strchr(CRLF BLANKS, *after)));
         if (*is_found)
             return (size_t)(at - rest.data);
     }

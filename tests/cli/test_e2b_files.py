@@ -100,7 +100,8 @@ def test_a_bad_or_cut_upload_changes_nothing(box):
     assert box.post("path=d/f", b"old")[0] == 200
     for query, body, kind, encoding in (
             ("path=d/f", whole[:-8], FORM, None), ("path=d/f", whole, "multipart/form-data", None),
-            ("path=d/f", b"--B\r\n" + b"x" * 40_000, FORM, None), ("path=d/f", b"", "text/html", None),
+            ("path=d/f", b"--B\r\n" + b"x" * 40_000, FORM, None),
+            ("path=d/f", b"", "text/html", None),
             ("", PART % (b"file", b"", b"") + b"--B--", FORM, None), ("", b"new", RAW, None),
             ("path=d/f", zipped[:-1], RAW, "gzip"), ("path=d/e/f", zipped + b"junk", RAW, "gzip"),
             ("path=d/f", b"", RAW, "gzip"), ("path=d/f", zipped, RAW, "br"),
@@ -163,13 +164,15 @@ def test_a_signature_opens_only_what_was_signed(box):
     assert get(bobs.signed("f", "read"))[0] == 401
 
 
-def test_a_watcher_outlives_the_server_and_is_bounded(e2b, box):
+def test_a_watcher_outlasts_a_restart_and_a_pause_and_is_bounded(e2b, box):
     box.sh("mkdir w")
     watcher = box.call("CreateWatcher", path="w")[1]
     box.served.server.process.terminate()
     box.served.server.process.wait(PATIENCE)
     box.sh("mkdir w/d")
     box = Box(e2b(), box.handle)
+    for step, body in (("pause", {}), ("connect", {"timeout": 600})):
+        assert box.served.http("POST", f"/sandboxes/{box.id}/{step}", body)[0] < 300
     assert box.call("GetWatcherEvents", **watcher) == (
         200, {"events": [{"name": "d", "type": "EVENT_TYPE_CREATE"}]})
     assert Box(box.served).call("GetWatcherEvents", **watcher)[0] == 404

@@ -34,10 +34,10 @@ struct files_describer {
 };
 
 /* Puts the fields of an ENTRY, as the request's FLAGS and MANNER ask. */
-void files_put_entry(struct files_describer *describer, struct buffer *fields, const char *top,
+void files_put_entry(struct files_describer *self, struct buffer *fields, const char *top,
                      const struct walk_entry *entry);
 /* Adds that ENTRY to the worker's output. */
-hutch_status files_describe(struct files_describer *describer, const char *top,
+hutch_status files_describe(struct files_describer *self, const char *top,
                             const struct walk_entry *entry, hutch_error **err);
 
 /* owners.c. Points *out at `room`, which it fills from the request's OWNER; or at NULL. */
