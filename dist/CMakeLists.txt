@@ -19,7 +19,7 @@ add_custom_command(OUTPUT libhutch.a DEPENDS ${objects} COMMAND_EXPAND_LISTS VER
 
 # For the Built-Using field of the .deb.
 set(archives "")
-foreach(name ${dependencies} cares)
+foreach(name ${dependencies} cares z)
     string(APPEND archives "${${name}_STATIC}\n")
 endforeach()
 if(TARGET llhttp)
