@@ -42,6 +42,7 @@ FORMATS = {
     "provider/kubernetes/disks.c": r"CLAIM_",
     "provider/kubernetes/kubernetes.h": r"LABEL_|NOTE_|POD_",
     "provider/kubernetes/ledger.c": r"ROW_PREFIX|LABEL_",
+    "server/e2b/files.h": r"E2B_",
     "server/e2b/record.h": r"E2B_",
     "server/e2b/template_store.h": r"TEMPLATE_",
     "server/e2b/secrets.c": r"SECRETS_",

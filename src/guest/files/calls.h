@@ -12,7 +12,7 @@ typedef hutch_status files_call_fn(const char *path, struct message request, hut
 files_call_fn files_read, files_unpack, files_pack, files_edit;
 files_call_fn files_stat, files_list, files_search;
 files_call_fn files_mkdir, files_rename, files_remove, files_copy, files_resolve;
-files_call_fn files_home, files_update;
+files_call_fn files_home, files_update, files_events, files_discard;
 
 static inline bool files_asks(struct message request, enum files_manner manner)
 {
@@ -34,10 +34,10 @@ struct files_describer {
 };
 
 /* Puts the fields of an ENTRY, as the request's FLAGS and MANNER ask. */
-void files_put_entry(struct files_describer *describer, struct buffer *fields, const char *top,
+void files_put_entry(struct files_describer *self, struct buffer *fields, const char *top,
                      const struct walk_entry *entry);
 /* Adds that ENTRY to the worker's output. */
-hutch_status files_describe(struct files_describer *describer, const char *top,
+hutch_status files_describe(struct files_describer *self, const char *top,
                             const struct walk_entry *entry, hutch_error **err);
 
 /* owners.c. Points *out at `room`, which it fills from the request's OWNER; or at NULL. */
