@@ -24,7 +24,7 @@ function(hutch_embed file output)
     file(GENERATE OUTPUT ${output} CONTENT "${bytes}\n")
 endfunction()
 hutch_embed(sandbox/profiles.json profiles.inc)
-foreach(driver driver.py driver.cjs driver.bash)
+foreach(driver driver.py magics.py driver.cjs driver.bash)
     hutch_embed(guest/eval/${driver} ${driver}.inc)
 endforeach()
 

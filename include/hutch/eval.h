@@ -1,4 +1,4 @@
-/* Running cells of Python, JavaScript or bash, as a notebook does.
+/* Running cells of Python, JavaScript, TypeScript or bash, as a notebook does.
  *
  * A context is a named interpreter that keeps its state from cell to cell. It belongs to the
  * sandbox, so any client can use it, and runs its cells in turn. The box needs only the language:
@@ -25,8 +25,9 @@ typedef struct hutch_format {
 #define HUTCH_FORMAT_DATA "application/vnd.hutch.data+json"
 /* A figure as JSON: {type, title, elements}, and for x_ and y_ a label, unit, scale, ticks and
  * tick_labels if it has axes. An element is {label, points} for a "line" or "scatter", {label,
- * group, value} for a "bar", {label, angle, radius} for a "pie", and a chart for a "superchart".
- * Any other figure is "unknown". */
+ * group, value} for a "bar", {label, angle, radius} for a "pie", {label, min, first_quartile,
+ * median, third_quartile, max, outliers} for a "box_and_whisker", and a chart for a "superchart".
+ * The categories of bars and boxes are x_, however they lie. Any other figure is "unknown". */
 #define HUTCH_FORMAT_CHART "application/vnd.hutch.chart+json"
 
 /* Something that a cell showed, such as a figure, or the value of its last expression. Only the
@@ -55,8 +56,8 @@ enum {
 typedef struct hutch_eval_options {
     size_t size;
     uint64_t flags; /* HUTCH_EVAL_* */
-    /* "python", "javascript" or "bash"; or "py", "js", "node" or "sh". Default: the context's, or
-     * for a new one Python. */
+    /* "python", "javascript", "typescript" or "bash"; or "py", "js", "node", "ts" or "sh". Default:
+     * the context's, or for a new one Python. */
     const char *language;
     /* 1 to 64 of A-Za-z0-9_-. It is made on first use. Default: the language's name. */
     const char *context;

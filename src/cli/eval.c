@@ -21,7 +21,7 @@ struct eval_flags {
 #define AT(member) offsetof(struct eval_flags, member)
 
 static const struct flag eval_flag_table[] = {
-    {"language", "LANGUAGE", "python (the default), javascript or bash", NULL, AT(options.language),
+    {"language", "LANGUAGE", "python (the default), javascript, typescript or bash", NULL, AT(options.language),
      'l'},
     {"context", "NAME", "which state it shares (default: the language's)", NULL,
      AT(options.context), 'c'},

@@ -103,6 +103,7 @@ struct service {
     struct tls *api_tls, *preview_tls;
     char *authority_file;
     char zone[HOST_NAME_SIZE], access_domain[HOST_NAME_SIZE + 8];
+    char api_domain[sizeof("localhost:65535")];
     hutch_cancel *finished;
     struct thread maintenance, preview_thread, deadlines;
 };
@@ -176,6 +177,10 @@ static hutch_status open_previews(struct service *service, hutch_error **err)
     port = port ?: service->previews.port;
     snprintf(service->access_domain, sizeof(service->access_domain), port == 443 ? "%s" : "%s:%u",
              service->zone, port);
+    snprintf(service->api_domain, sizeof(service->api_domain), "localhost:%u", service->api.port);
+    bool shares_port = !service->api_tls && strcmp(flags->zone, "localhost") == 0;
+    service->api.optional_tls = shares_port ? service->preview_tls : NULL;
+    server.dialect_domain = shares_port ? service->api_domain : service->access_domain;
     forwards_init(&service->previews, flags->ports[0], flags->ports[1]);
     forwards_restore();
     return HUTCH_OK;

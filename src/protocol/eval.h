@@ -36,6 +36,7 @@ enum eval_language {
     EVAL_PYTHON = 1,
     EVAL_JAVASCRIPT,
     EVAL_BASH,
+    EVAL_TYPESCRIPT,
 };
 
 enum eval_state {
@@ -83,6 +84,6 @@ enum eval_tag {
 /* NULL for a number that is no language. */
 static inline const char *eval_language_name(uint64_t language)
 {
-    static const char *const names[] = {NULL, "python", "javascript", "bash"};
+    static const char *const names[] = {NULL, "python", "javascript", "bash", "typescript"};
     return language < ARRAY_SIZE(names) ? names[language] : NULL;
 }

@@ -113,7 +113,9 @@ hutch_status api_call_admit(struct api_call *call, const char *method, uint64_t 
                             hutch_error **err)
 {
     call->method = method;
-    TRY(call->caller->calls->trust(call->caller, &call->cancel, err));
+    hutch_cancel *gone;
+    TRY(call->caller->calls->trust(call->caller, &gone, err));
+    call->cancel = call->cancel ?: gone;
     TRY(enter(call, err));
     deadline_set(&call->deadline, deadline, call->cancel);
     return HUTCH_OK;

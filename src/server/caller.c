@@ -70,10 +70,15 @@ static void end1(struct caller *caller, const struct buffer *data, const char *c
     reply_end(ONE(caller)->request, ONE(caller)->status, ONE(caller)->type, data);
 }
 
-static void handle1(struct request *request, void *unused)
+static hutch_status proxy1(struct caller *caller, struct proxy *proxy, hutch_error **err)
+{
+    return proxy_http1(proxy, ONE(caller)->request, err);
+}
+
+void caller_handle(struct request *request, void *unused)
 {
     static const struct caller_calls calls = {header1, trust1, read1, confirm1,
-                                              begin1,  write1, end1};
+                                              begin1,  write1, end1, .proxy = proxy1};
     const struct http_head *head = request->head;
     struct caller1 self = {{&calls, http_head_method(head), http_head_target(head)}, request};
     caller_dispatch(&self.caller);
@@ -173,10 +178,17 @@ static void answer_bare2(struct caller *caller, unsigned status, const char *typ
         wait_until_sent(TWO(caller));
 }
 
+static hutch_status proxy2(struct caller *caller, struct proxy *proxy, hutch_error **err)
+{
+    TRY(proxy_http2(proxy, TWO(caller)->connection->whole, TWO(caller)->stream, err));
+    wait_until_sent(TWO(caller));
+    return HUTCH_OK;
+}
+
 static void handle2(struct http2_stream *stream, void *connection)
 {
     static const struct caller_calls calls = {header2, trust2, read2, confirm2,
-                                              begin2,  write2, end2,  answer_bare2};
+                                              begin2,  write2, end2,  answer_bare2, .proxy = proxy2};
     struct caller2 self = {
         {&calls, http2_header(stream, ":method"), http2_header(stream, ":path"), true},
         stream,
@@ -197,5 +209,5 @@ hutch_status callers_serve(struct httpd_listener *listener, const hutch_cancel *
                            hutch_error **err)
 {
     listener->take_http2 = serve2;
-    return httpd_serve(listener, handle1, NULL, cancel, err);
+    return httpd_serve(listener, caller_handle, NULL, cancel, err);
 }

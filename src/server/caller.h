@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "wire/httpd.h"
+#include "wire/proxy.h"
 #include "wire/slice.h"
 
 struct caller {
@@ -32,6 +33,8 @@ struct caller_calls {
     /* Only for HTTP/2, and in place of those three: a response that is one frame of headers. */
     void (*answer_bare)(struct caller *caller, unsigned status, const char *type,
                         const char *const *headers);
+    /* In place of reading and answering it: has another server do both. */
+    hutch_status (*proxy)(struct caller *caller, struct proxy *proxy, hutch_error **err);
 };
 
 #define HEADERS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -41,6 +44,9 @@ struct caller_calls {
 /* Serves the API's port, over both versions of HTTP, until `cancel` is triggered. */
 hutch_status callers_serve(struct httpd_listener *listener, const hutch_cancel *cancel,
                            hutch_error **err);
+
+/* Serves one request over HTTP/1.1, as the API's port would. */
+void caller_handle(struct request *request, void *unused);
 
 /* The rest is in dispatch.c. */
 

@@ -2,6 +2,8 @@
  * keys, owners and quotas are checked by the core, through the functions that take an api_call. */
 #pragma once
 
+#include <hutch/sandbox.h>
+
 #include "base/strv.h"
 #include "server/caller.h"
 
@@ -16,6 +18,10 @@ struct dialect {
     const char *no_machine;   /* the message that its clients expect for a missing machine */
     /* Adds NAME=VALUE for each variable that its clients need. */
     void (*put_variables)(const char *url, const char *key, struct strv *out);
+    /* Optional, for one with host names of its own in the zone. The first says whether a request to
+     * the previews' port is for `serve`, and the second whether a machine has no other preview. */
+    bool (*takes_visit)(const struct http_head *request);
+    bool (*guards_ports)(const hutch_sandbox *sandbox);
     /* Optional, for its own threads. `stop` comes after the last call, even if `start` did not. */
     hutch_status (*start)(hutch_error **err);
     void (*stop)(void);

@@ -40,13 +40,15 @@ static void handle(struct request *connection, void *payload)
     const struct forward *forward = payload;
     const hutch_cancel *cancel = connection->stopping;
     AUTO(hutch_sandbox_freep) hutch_sandbox *sandbox = NULL;
-    AUTO(bridge_done) struct bridge bridge = {{connection->stream}};
+    AUTO(stream_freep) struct stream *inside = NULL;
     AUTO_CLOSE int fd = -1;
     hutch_dial_options options = HUTCH_DIAL_OPTIONS(.cancel = (hutch_cancel *)cancel);
-    if (server_machine_find(forward->machine, cancel, &sandbox, NULL) == HUTCH_OK &&
-        hutch_sandbox_dial(sandbox, forward->port, &options, &fd, NULL) == HUTCH_OK &&
-        bridge_set_server(&bridge, &fd, NULL) == HUTCH_OK)
-        bridge_run(&bridge, connection, NULL);
+    if (server_machine_find(forward->machine, cancel, &sandbox, NULL) != HUTCH_OK ||
+        hutch_sandbox_dial(sandbox, forward->port, &options, &fd, NULL) != HUTCH_OK ||
+        stream_new(&fd, &inside, NULL) != HUTCH_OK)
+        return;
+    AUTO(bridge_done) struct bridge bridge = {{connection->stream, inside}};
+    bridge_run(&bridge, connection, NULL);
 }
 
 static void *serve(void *payload)

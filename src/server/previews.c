@@ -1,26 +1,24 @@
 /* Each request is routed by its own Host, so a route that has moved holds for the next one. */
 #include "server/previews.h"
 
-#include <netdb.h>
 #include <stdio.h>
-#include <strings.h>
 
+#include "server/dialect.h"
 #include "server/machines.h"
 #include "server/port_map.h"
 #include "server/report.h"
 #include "server/routes.h"
-#include "wire/bridge.h"
 #include "wire/host_name.h"
 
+/* One connection, and where its last request went. */
 struct visitor {
-    struct exchange exchange; /* first, so that an exchange is its visitor */
-    struct bridge bridge;
-    const hutch_cancel *cancel;
-    char address[INET6_ADDRSTRLEN];
-    /* Where it is connected now. */
+    hutch_cancel *cancel;
     char host[HOST_NAME_SIZE];
     hutch_sandbox *sandbox;
-    uint16_t port; /* 0 by an automatic route */
+    uint16_t route; /* its port, or 0 for an automatic one */
+    struct stream *inside;
+    uint16_t port;
+    bool is_reused;
 };
 
 static hutch_status no_such_host(hutch_error **err)
@@ -28,18 +26,14 @@ static hutch_status no_such_host(hutch_error **err)
     return error_set(err, HUTCH_ERR_NOT_FOUND, "no machine has this host name");
 }
 
-static hutch_status connect_to(struct visitor *visitor, hutch_sandbox *sandbox, uint16_t port,
-                               hutch_error **err)
+static hutch_status find_machine(const struct visitor *visitor, const char *name,
+                                 hutch_sandbox **out, hutch_error **err)
 {
-    AUTO_CLOSE int fd = -1;
-    if (!port)
-        TRY(route_detect(sandbox, (hutch_cancel *)visitor->cancel, &port, err));
-    if (!port)
-        return error_set(err, HUTCH_ERR_PORT_NOT_READY,
-                         "nothing in the machine is listening on 0.0.0.0, at a usual port");
-    hutch_dial_options options = HUTCH_DIAL_OPTIONS(.cancel = (hutch_cancel *)visitor->cancel);
-    TRY(hutch_sandbox_dial(sandbox, port, &options, &fd, err));
-    return bridge_set_server(&visitor->bridge, &fd, err);
+    TRY(server_machine_find(name, visitor->cancel, out, err));
+    for (size_t i = 0; dialects[i]; i++)
+        if (dialects[i]->guards_ports && dialects[i]->guards_ports(*out))
+            return no_such_host(err);
+    return HUTCH_OK;
 }
 
 static hutch_status follow_route(struct visitor *visitor, const char *authority, hutch_error **err)
@@ -53,17 +47,17 @@ static hutch_status follow_route(struct visitor *visitor, const char *authority,
         *dot = '\0';
 
     AUTO(hutch_sandbox_freep) hutch_sandbox *other = NULL;
-    uint16_t port;
+    uint16_t route;
     if (strcmp(host, visitor->host) != 0)
-        TRY(server_machine_find(dot ? dot + 1 : labels, visitor->cancel, &other, err));
-    hutch_sandbox *sandbox = other ?: visitor->sandbox;
-    TRY(port_map_get(PORT_MAP_ROUTES, hutch_sandbox_id(sandbox), dot ? labels : "", &port, err));
-    if (dot && !port)
+        TRY(find_machine(visitor, dot ? dot + 1 : labels, &other, err));
+    const char *id = hutch_sandbox_id(other ?: visitor->sandbox);
+    TRY(port_map_get(PORT_MAP_ROUTES, id, dot ? labels : "", &route, err));
+    if (dot && !route)
         return no_such_host(err);
-    if (other || port != visitor->port)
-        TRY(connect_to(visitor, sandbox, port, err));
-
-    visitor->port = port;
+    if (other || route != visitor->route) {
+        stream_free(TAKE_PTR(visitor->inside));
+        visitor->route = visitor->port = route;
+    }
     memcpy(visitor->host, host, sizeof(host));
     if (other) {
         hutch_sandbox_free(visitor->sandbox);
@@ -72,62 +66,78 @@ static hutch_status follow_route(struct visitor *visitor, const char *authority,
     return HUTCH_OK;
 }
 
-static void put_page(struct visitor *visitor, const char *status, const char *cause)
+/* Whether a server has neither closed its connection nor sent more since its last response. */
+static bool is_quiet(struct stream *inside)
+{
+    struct slice data;
+    short events;
+    return inside && stream_try_peek(inside, &data, &events, NULL) == HUTCH_OK && events;
+}
+
+static hutch_status connect_inside(struct visitor *visitor, hutch_error **err)
+{
+    AUTO_CLOSE int fd = -1;
+    if ((visitor->is_reused = is_quiet(visitor->inside)))
+        return HUTCH_OK;
+    stream_free(TAKE_PTR(visitor->inside));
+    if (!visitor->port)
+        TRY(route_detect(visitor->sandbox, visitor->cancel, &visitor->port, err));
+    if (!visitor->port)
+        return error_set(err, HUTCH_ERR_PORT_NOT_READY,
+                         "nothing in the machine is listening on 0.0.0.0, at a usual port");
+    hutch_dial_options options = HUTCH_DIAL_OPTIONS(.cancel = visitor->cancel);
+    TRY(hutch_sandbox_dial(visitor->sandbox, visitor->port, &options, &fd, err));
+    return stream_new(&fd, &visitor->inside, err);
+}
+
+/* It ends the connection, so that the next visit finds its machine and its port afresh. */
+static void refuse(struct request *request, unsigned status, const char *cause)
 {
     char text[256];
     snprintf(text, sizeof(text), "hutch: %s\n", cause);
-    buffer_truncate(&visitor->bridge.farewell, 0);
-    http_put_page(&visitor->bridge.farewell, status, text);
+    request->is_last = true;
+    reply_text(request, status, TEXT_TYPE, text);
 }
 
-static hutch_status check_request(struct exchange *exchange, const struct http_head *request)
+static void visit(struct visitor *visitor, struct request *request)
 {
-    struct visitor *visitor = (struct visitor *)exchange;
     AUTO(error_clear) hutch_error *err = NULL;
-    hutch_status status = follow_route(visitor, http_head_get(request, "Host"), &err);
-    if (status == HUTCH_ERR_NOT_FOUND) {
-        put_page(visitor, "404 Not Found", "no machine has this host name");
+    hutch_status status = follow_route(visitor, http_head_get(request->head, "Host"), &err)
+                              ?: connect_inside(visitor, &err);
+    if (status == HUTCH_OK) {
+        struct proxy proxy = {visitor->inside, .is_kept = true, .is_reused = visitor->is_reused};
+        if (proxy_http1(&proxy, request, &err) != HUTCH_OK && !proxy.has_replied)
+            refuse(request, 502, hutch_error_message(err));
+        if (!proxy.is_reusable)
+            stream_free(TAKE_PTR(visitor->inside));
+    } else if (status == HUTCH_ERR_NOT_FOUND) {
+        refuse(request, 404, "no machine has this host name");
     } else if (status == HUTCH_ERR_PORT_NOT_READY) {
-        put_page(visitor, "502 Bad Gateway", hutch_error_message(err));
+        refuse(request, 502, hutch_error_message(err));
     } else if (status == HUTCH_ERR_PRECONDITION) {
-        put_page(visitor, "503 Service Unavailable", "the machine is stopped");
-    } else if (status != HUTCH_OK) {
-        put_page(visitor, "503 Service Unavailable", SERVER_OWN_FAULT);
+        refuse(request, 503, "the machine is stopped");
+    } else {
+        refuse(request, 503, SERVER_OWN_FAULT);
         report_failure("visit", &err);
     }
-    return status;
 }
 
-/* Replaces any forwarding headers that the visitor sent. */
-static bool edit_field(struct exchange *exchange, enum side from, struct http_field field,
-                       struct buffer *out)
+static void handle_request(struct request *request, void *visitor)
 {
-    if (from == SIDE_SERVER)
-        return false;
-    if (strcasecmp(field.name, "Host") == 0)
-        buffer_printf(out,
-                      "X-Forwarded-For: %s\r\nX-Forwarded-Host: %s\r\nX-Forwarded-Proto: https\r\n",
-                      ((struct visitor *)exchange)->address, field.value);
-    return strncasecmp(field.name, "X-Forwarded-", 12) == 0 ||
-           strcasecmp(field.name, "Forwarded") == 0;
+    for (size_t i = 0; dialects[i]; i++) {
+        if (dialects[i]->takes_visit && dialects[i]->takes_visit(request->head)) {
+            caller_handle(request, NULL);
+            return;
+        }
+    }
+    visit(visitor, request);
 }
 
 static void handle(struct request *connection, void *unused)
 {
-    static const struct exchange_handlers handlers = {check_request, edit_field};
-    struct visitor visitor = {{&handlers, EXCHANGE_HEAD},
-                              {{connection->stream}, &visitor.exchange},
-                              connection->stopping};
-    struct sockaddr_storage peer;
-    socklen_t size = sizeof(peer);
-    if (getpeername(stream_fd(connection->stream), (struct sockaddr *)&peer, &size) < 0 ||
-        getnameinfo((struct sockaddr *)&peer, size, visitor.address, sizeof(visitor.address), NULL,
-                    0, NI_NUMERICHOST))
-        return;
-    put_page(&visitor, "400 Bad Request", "this is not HTTP/1.1");
-    bridge_run(&visitor.bridge, connection, NULL);
-    bridge_done(&visitor.bridge);
-    exchange_done(&visitor.exchange);
+    struct visitor visitor = {(hutch_cancel *)connection->stopping};
+    httpd_serve_requests(connection, handle_request, &visitor);
+    stream_free(visitor.inside);
     hutch_sandbox_free(visitor.sandbox);
 }
 

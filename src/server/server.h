@@ -39,6 +39,9 @@ struct server {
     struct quota quota;
     uint64_t started_at;    /* in milliseconds since the epoch */
     hutch_cancel *draining; /* triggered once it takes no new call */
+    /* Where a dialect's own host names are. With no zone but `localhost`, that is the API's port
+     * if it is plain, since it then takes both HTTP and HTTPS. Otherwise it is `access_domain`. */
+    const char *dialect_domain;
 };
 
 extern struct server server;

@@ -51,6 +51,8 @@ hutch_status http2_respond(struct http2_stream *stream, const char *const *heade
 /* The peer's last header or trailer of that name, or "". A client may ask once a read has returned.
  */
 const char *http2_header(struct http2_stream *stream, const char *name);
+/* Each of the peer's in turn, from 0. False after the last. */
+bool http2_header_at(struct http2_stream *stream, size_t index, struct http_field *out);
 /* For a client: whether the server turned the request away unread, by REFUSED_STREAM or GOAWAY. */
 bool http2_was_refused(struct http2_stream *stream);
 /* For a server: triggered once the client has reset the stream, or the connection has ended. */

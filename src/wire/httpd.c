@@ -26,6 +26,7 @@ enum {
     LINGER_MS = 2000,
     RETRY_MS = 100,
     GRACE_MS = 500, /* time to send a request before a connection can be evicted */
+    TLS_HANDSHAKE = 22, /* the first byte of TLS, and of no request */
 };
 
 struct client {
@@ -142,7 +143,7 @@ static void linger(const struct client *client, const hutch_cancel *cancel)
 }
 
 /* False if no other request can follow. */
-static bool serve_request(struct client *client)
+static bool serve_request(struct client *client, httpd_handler *handler, void *payload)
 {
     struct httpd *server = client->server;
     struct request request = {
@@ -153,7 +154,7 @@ static bool serve_request(struct client *client)
     if (status == HUTCH_OK) {
         const char *target = http_head_target(request.head);
         request.path = (struct slice){target, strcspn(target, "?")};
-        server->handler(&request, server->payload);
+        handler(&request, payload);
     } else if (status == HUTCH_ERR_PROTOCOL) {
         reply_text(&request, 400, TEXT_TYPE, hutch_error_message(failure));
     }
@@ -167,6 +168,12 @@ static bool serve_request(struct client *client)
     if (request.replying && !request.was_read && !request.is_broken)
         linger(client, server->stopping);
     return request.replying && !request.is_last && !request.is_broken;
+}
+
+void httpd_serve_requests(struct request *connection, httpd_handler *handler, void *payload)
+{
+    while (serve_request(connection->client, handler, payload))
+        continue;
 }
 
 static void serve_stream(struct client *client)
@@ -185,18 +192,32 @@ static void serve_stream(struct client *client)
         take_http2(&whole, server->payload);
         linger(client, NULL); /* even when stopping: a client sends credit as it reads a reply */
     } else {
-        while (serve_request(client))
-            continue;
+        httpd_serve_requests(&whole, server->handler, server->payload);
     }
+}
+
+static hutch_status choose_tls(const struct client *client, struct tls **out)
+{
+    const struct httpd_listener *listener = client->server->listener;
+    int fd = stream_fd(client->stream);
+    char first;
+    *out = listener->tls;
+    if (listener->tls || !listener->optional_tls)
+        return HUTCH_OK;
+    TRY(io_wait(fd, POLLIN, clock_deadline(HEAD_TIMEOUT_MS), client->server->stopping, NULL));
+    if (recv(fd, &first, 1, MSG_PEEK) == 1 && first == TLS_HANDSHAKE)
+        *out = listener->optional_tls;
+    return HUTCH_OK;
 }
 
 static void *serve_client(void *argument)
 {
     struct client *client = argument;
     struct httpd *server = client->server;
-    struct tls *tls = server->listener->tls;
-    if (!tls || stream_secure(client->stream, tls, NULL, clock_deadline(HANDSHAKE_TIMEOUT_MS),
-                              server->stopping, NULL) == HUTCH_OK)
+    struct tls *tls;
+    if (choose_tls(client, &tls) == HUTCH_OK &&
+        (!tls || stream_secure(client->stream, tls, NULL, clock_deadline(HANDSHAKE_TIMEOUT_MS),
+                               server->stopping, NULL) == HUTCH_OK))
         serve_stream(client);
 
     LOCKED(&server->lock);

@@ -11,6 +11,8 @@ typedef void httpd_handler(struct request *request, void *payload);
 struct httpd_listener {
     int fd;
     struct tls *tls; /* NULL for plain HTTP */
+    /* If set for plain HTTP, it answers the clients that start with TLS all the same. */
+    struct tls *optional_tls;
     uint16_t port;
     bool is_local; /* only this machine can reach it */
     char host[256];
@@ -35,3 +37,5 @@ void httpd_listener_done(struct httpd_listener *listener);
 /* Serves until `cancel` is triggered, and then waits for the handlers. */
 hutch_status httpd_serve(const struct httpd_listener *listener, httpd_handler *handler,
                          void *payload, const hutch_cancel *cancel, hutch_error **err);
+/* For a handler that has a whole connection: serves its requests, until there are no more. */
+void httpd_serve_requests(struct request *connection, httpd_handler *handler, void *payload);

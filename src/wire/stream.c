@@ -127,6 +127,11 @@ struct slice stream_protocol(const struct stream *stream)
     return (struct slice){(const char *)name, size};
 }
 
+bool stream_is_secure(const struct stream *stream)
+{
+    return stream->session;
+}
+
 int stream_fd(const struct stream *stream)
 {
     return stream->fd;

@@ -21,6 +21,7 @@ hutch_status stream_secure(struct stream *stream, struct tls *tls, const char *h
                            uint64_t deadline, const hutch_cancel *cancel, hutch_error **err);
 /* What ALPN chose; absent if nothing. */
 struct slice stream_protocol(const struct stream *stream);
+bool stream_is_secure(const struct stream *stream);
 int stream_fd(const struct stream *stream);
 
 /* Waits for bytes, and returns the same ones again until they are skipped. *data is empty at

@@ -2,6 +2,7 @@
 //
 // Cells go through the inspector's REPL mode, as a browser's console does. That gives top-level
 // await, and lets a `const` be declared again.
+/* global isTyped */
 'use strict';
 const fs = require('node:fs');
 const inspector = require('node:inspector');
@@ -239,6 +240,41 @@ function rewriteImports(code) {
   return replace((match) => (compiles(masked(match)) ? match[0] : rewriteImport(match)));
 }
 
+/** Node's own way, from 22.13. Only some versions can translate enums and the like. */
+function stripWithNode(code) {
+  const { stripTypeScriptTypes: strip } = require('node:module');
+  const { emitWarning } = process;
+  process.emitWarning = () => {}; // that it is experimental
+  try {
+    return attempt(() => strip(code)) ?? attempt(() => strip(code, { mode: 'transform' })) ?? strip(code);
+  } finally {
+    process.emitWarning = emitWarning;
+  }
+}
+
+/** The package `typescript`, from the cwd or from beside Node. */
+function findCompiler() {
+  const paths = [process.cwd(), `${process.execPath}/../../lib`, '/usr/local/lib'];
+  const compiler = attempt(() => require(require.resolve('typescript', { paths })));
+  return compiler?.transpileModule ? compiler : undefined;
+}
+
+function stripWithCompiler(compiler, code) {
+  const compilerOptions = { target: 'es2022', module: 'esnext', verbatimModuleSyntax: true };
+  const output = compiler.transpileModule(code, { compilerOptions, reportDiagnostics: true });
+  const problem = output.diagnostics.find(({ file }) => file);
+  if (problem) throw new SyntaxError(compiler.flattenDiagnosticMessageText(problem.messageText, '\n'));
+  return output.outputText.replace(/^"use strict";\n|^export \{\};$/gm, '');
+}
+
+const nodeStrips = () => 'stripTypeScriptTypes' in require('node:module');
+
+function stripTypes(code) {
+  const stripped = attempt(() => stripWithNode(code));
+  const compiler = stripped === undefined && findCompiler();
+  return stripped ?? (compiler ? stripWithCompiler(compiler, code) : stripWithNode(code));
+}
+
 /** Sets a cell's cwd and variables, and adds to `undo` what puts them back. */
 function enter(fields, undo) {
   for (const field of fields) {
@@ -308,13 +344,15 @@ function run(fields) {
   lastStream = 0;
   Atomics.store(shared, RUNNING, started.serial);
   writeAll(CONTROL, Buffer.from('b00000000'));
+  let code = field('c');
   try {
     enter(fields, started.undo);
+    if (isTyped && code) code = stripTypes(wrapObject(code));
   } catch (error) {
     finish(started, errorReport(error));
     return;
   }
-  const expression = `${wrapObject(rewriteImports(field('c')))}\n//# sourceURL=${started.name}`;
+  const expression = `${wrapObject(rewriteImports(code))}\n//# sourceURL=${started.name}`;
   const options = { expression, replMode: true, awaitPromise: true, objectGroup: 'cell' };
   session.post('Runtime.evaluate', options, (failure, answer) => {
     // It fails if it was ended or can never settle, and an interrupt then finishes the cell.
@@ -337,6 +375,10 @@ function serve() {
 }
 
 function main() {
+  if (isTyped && !nodeStrips() && !findCompiler()) {
+    fs.writeSync(2, "it needs Node 22.13 or later, or the package: npm install -g typescript\n");
+    process.exit(1);
+  }
   process.execArgv = []; // or a fork() would run the loader
   makeDirect(process.stdout);
   makeDirect(process.stderr);

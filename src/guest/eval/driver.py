@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from types import CodeType, FrameType
     from typing import Any
 
+    MAGICS = b""  # the source of magics.py, which the loader sets
+
 CONTROL = 119
 FORMAT, IS_VALUE, ERROR_NAME, ERROR_VALUE, TRACEBACK = range(128, 133)  # protocol/eval.h
 COROUTINE = 0x80  # inspect.CO_COROUTINE
@@ -131,7 +133,10 @@ def report(fields: list[tuple[int, bytes]]) -> bytes:
 def to_json(value: object) -> str:
     import json
 
-    return json.dumps(value, ensure_ascii=False, allow_nan=False)
+    def plain(other: Any) -> Any:  # a date, or an array or number of numpy's
+        return other.isoformat() if hasattr(other, "isoformat") else other.tolist()
+
+    return json.dumps(value, ensure_ascii=False, allow_nan=False, default=plain)
 
 
 def attempt(function: Callable[..., Any], *arguments: object, **options: object) -> Any:
@@ -200,7 +205,11 @@ def scale_of(axis: Any) -> str:
         return "datetime"
     converter = axis.get_converter() if hasattr(axis, "get_converter") else axis.converter
     kind = type(converter).__name__
-    if "Category" in kind:
+    names = [text.get_text() for text in axis.get_majorticklabels()]
+    is_named = list(axis.get_majorticklocs()) == list(range(len(names))) and any(
+        name[:1].isalpha() for name in names
+    )
+    if "Category" in kind or (is_named and "Date" not in kind):
         return "categorical"
     return "datetime" if "Date" in kind else str(axis.get_scale())
 
@@ -214,50 +223,93 @@ def coordinate_on(axis: Any) -> Callable[[Any], Any]:
     return lambda days: sys.modules["matplotlib.dates"].num2date(days).isoformat()
 
 
-def bar_elements(axes: Any, containers: list[Any]) -> list[dict[str, Any]]:
+def point_on(axis: Any) -> Callable[[Any], Any]:
+    """As a coordinate, but a category is its name."""
+    coordinate = coordinate_on(axis)
+    names = {at: name for name, at in getattr(axis.get_units(), "_mapping", {}).items()}
+    return lambda at: names[at] if at in names else coordinate(at)
+
+
+def category_on(axis: Any) -> Callable[[float], str]:
+    ticks = list(zip(axis.get_majorticklocs(), axis.get_majorticklabels()))
+    is_numeric = "Scalar" in str(axis.get_major_formatter())
+
+    def name(middle: float) -> str:
+        near = min(((abs(at - middle), text.get_text()) for at, text in ticks), default=(1, ""))
+        return str(near[1]) if near[0] < 0.5 and not is_numeric else f"{middle:g}"
+
+    return name
+
+
+def sides_of(axes: Any, is_upright: bool = True) -> dict[str, Any]:
+    across, up = (axes.xaxis, axes.yaxis) if is_upright else (axes.yaxis, axes.xaxis)
+    return {**axis_data("x", across), **axis_data("y", up)}
+
+
+def bar_chart(axes: Any, containers: list[Any]) -> dict[str, Any]:
     elements = []
     for index, container in enumerate(containers):
         is_upright = container.orientation == "vertical"
-        axis = axes.xaxis if is_upright else axes.yaxis
-        ticks = list(zip(axis.get_majorticklocs(), axis.get_majorticklabels()))
+        name = category_on(axes.xaxis if is_upright else axes.yaxis)
         for bar, value in zip(container, container.datavalues):
             middle = bar.get_bbox().get_points().mean(axis=0)[0 if is_upright else 1]
-            near = sorted((abs(at - middle), text.get_text()) for at, text in ticks)
-            is_named = near and near[0][0] < 0.5 and "Scalar" not in str(axis.get_major_formatter())
-            elements.append({"label": near[0][1] if is_named else f"{middle:g}",
-                             "group": label_of(container, "Group", index), "value": finite(value)})
-    return elements
+            elements.append({"label": name(middle), "group": label_of(container, "Group", index),
+                             "value": finite(value)})
+    return {**sides_of(axes, is_upright), "type": "bar", "elements": elements}
+
+
+def box_chart(axes: Any, boxes: list[Any]) -> dict[str, Any]:
+    """Each box is the line of its median, and the statistics that it was drawn from."""
+    members = {"min": "whislo", "first_quartile": "q1", "median": "med", "third_quartile": "q3",
+               "max": "whishi"}
+    is_upright = all(len(set(median.get_xdata())) > 1 for median, _ in boxes)
+    name = category_on(axes.xaxis if is_upright else axes.yaxis)
+    elements = [
+        {"label": name(median.get_xydata().mean(axis=0)[0 if is_upright else 1]),
+         **{member: finite(statistics[key]) for member, key in members.items()},
+         "outliers": [finite(value) for value in statistics.get("fliers", ())]}
+        for median, statistics in boxes
+    ]
+    return {**sides_of(axes, is_upright), "type": "box_and_whisker", "elements": elements}
 
 
 def axes_data(axes: Any) -> dict[str, Any]:
-    """Its type is "unknown" unless it holds only lines, only points, only bars or only a pie."""
+    """Its type is "unknown" unless it holds only lines, points, bars, boxes or a pie.
+
+    Shadows do not count, and nor do lines across the whole plot.
+    """
     chart: dict[str, Any] = {"type": "unknown", "title": axes.get_title() or None, "elements": []}
-    lines, dots, patches = list(axes.lines), list(axes.collections), list(axes.patches)
-    if axes.name != "rectilinear" or bool(lines) + bool(dots) + bool(patches) != 1:
+    lines = [line for line in axes.lines if line.get_transform() == axes.transData]
+    patches = [p for p in axes.patches if not is_instance(p, "matplotlib.patches", "Shadow")]
+    dots = list(axes.collections)
+    boxes = [(line, line.hutch_box) for line in lines if hasattr(line, "hutch_box")]
+    if boxes and not dots and all(hasattr(artist, "hutch_in_box") for artist in lines + patches):
+        return {**chart, **box_chart(axes, boxes)}
+    if axes.name != "rectilinear" or boxes or bool(lines) + bool(dots) + bool(patches) != 1:
         return chart
     if patches and all(is_instance(patch, "matplotlib.patches", "Wedge") for patch in patches):
-        wedges = [{"label": wedge.get_label(), "angle": finite(abs(wedge.theta2 - wedge.theta1)),
-                   "radius": finite(wedge.r)} for wedge in patches]
+        # Their angles have the noise of single precision.
+        wedges = [{"label": wedge.get_label(), "radius": finite(wedge.r),
+                   "angle": finite(round(float(abs(wedge.theta2 - wedge.theta1)), 4))}
+                  for wedge in patches]
         return {**chart, "type": "pie", "elements": wedges}
 
-    sides = {**axis_data("x", axes.xaxis), **axis_data("y", axes.yaxis)}
     bars = [c for c in axes.containers if is_instance(c, "matplotlib.container", "BarContainer")]
     if patches and len(patches) == sum(map(len, bars)):
-        return {**chart, **sides, "type": "bar", "elements": bar_elements(axes, bars)}
+        return {**chart, **bar_chart(axes, bars)}
     if patches or not all(is_instance(d, "matplotlib.collections", "PathCollection") for d in dots):
         return chart
     series = [line.get_xydata() for line in lines] + [dot.get_offsets() for dot in dots]
-    is_plain = all(line.get_transform() == axes.transData for line in lines)
-    is_box_plot = any(line.get_label() == "_nolegend_" for line in lines)
-    if not is_plain or is_box_plot or sum(map(len, series)) > MAX_DATA_CELLS:
+    is_part = any(line.get_label() == "_nolegend_" for line in lines)  # of another kind of plot
+    if is_part or sum(map(len, series)) > MAX_DATA_CELLS:
         return chart
-    across, up = coordinate_on(axes.xaxis), coordinate_on(axes.yaxis)
+    across, up = point_on(axes.xaxis), point_on(axes.yaxis)
     elements = [
         {"label": label_of(artist, "Line" if lines else "Group", index),
          "points": [[across(x), up(y)] for x, y in points.tolist()]}
         for index, (artist, points) in enumerate(zip(lines + dots, series))
     ]
-    return {**chart, **sides, "type": "line" if lines else "scatter", "elements": elements}
+    return {**chart, **sides_of(axes), "type": "line" if lines else "scatter", "elements": elements}
 
 
 def figure_data(figure: Any) -> str:
@@ -367,12 +419,43 @@ def adapt_pyplot(module: Any) -> None:
     module.show = show_all_figures
 
 
+def adapt_axes(module: Any) -> None:
+    """A box plot's statistics cannot be told from its lines, so they are noted as it is drawn."""
+    import functools
+
+    draw = module.Axes.bxp
+
+    @functools.wraps(draw)
+    def draw_and_note(axes: Any, bxpstats: Any, *arguments: object, **options: object) -> Any:
+        parts = draw(axes, bxpstats, *arguments, **options)
+        for artists in parts.values():
+            for artist in artists:
+                artist.hutch_in_box = True
+        for median, statistics in zip(parts["medians"], bxpstats):
+            median.hutch_box = statistics
+        return parts
+
+    module.Axes.bxp = draw_and_note
+
+
 def adapt_pillow(module: Any) -> None:
+    save = module.Image.save
+
+    def save_and_show(image: Any, fp: Any, *arguments: object, **options: object) -> None:
+        save(image, fp, *arguments, **options)
+        if isinstance(fp, str) and sys._getframe(1).f_code.co_filename.startswith("<cell "):
+            display(image)
+
     module.Image.show = lambda image, *_, **__: display(image)
+    if os.environ.get("HUTCH_SHOW_SAVED_IMAGES"):
+        module.Image.save = save_and_show
 
 
 def adapt_ipython(module: Any) -> None:
+    """With no shell of its own, IPython would print a repr, or a terminal's escape codes."""
     module.display = display
+    module.publish_display_data = lambda data, *_, **__: display(data, raw=True)
+    module.clear_output = lambda *_, **__: None
 
 
 def fill_backend(module: Any) -> None:
@@ -395,7 +478,9 @@ class Adapter:
     adapters = {
         "matplotlib": adapt_matplotlib,
         "matplotlib.pyplot": adapt_pyplot,
+        "matplotlib.axes": adapt_axes,
         "PIL.Image": adapt_pillow,
+        "IPython.core.display_functions": adapt_ipython,
         "IPython.display": adapt_ipython,
     }
 
@@ -463,12 +548,25 @@ class Session:
             if task.done() and not task.cancelled():
                 task.exception()
 
+    def parse(self, source: str, name: str) -> tuple[Any, str]:
+        """Its tree, and the Python that this is of. Only a cell that is not Python is translated."""
+        try:
+            return self.compile(source, name, "exec", _ast.PyCF_ONLY_AST), source
+        except SyntaxError:
+            pass
+        if not hasattr(builtins, "__magics__"):
+            magics = type(sys)("__magics__")
+            exec(compile(MAGICS, "<hutch>", "exec"), vars(magics))
+            vars(builtins)["__magics__"] = magics
+        source = vars(builtins)["__magics__"].translate(source)
+        return self.compile(source, name, "exec", _ast.PyCF_ONLY_AST), source
+
     def evaluate(self, source: str, name: str) -> None:
         source = source.replace("\r\n", "\n")
         self.sources[name] = source
         if "linecache" in sys.modules or "import" in source:  # for inspect and warnings
             self.publish_sources()
-        tree = self.compile(source, name, "exec", _ast.PyCF_ONLY_AST)
+        tree, source = self.parse(source, name)
         last = tree.body.pop() if tree.body and isinstance(tree.body[-1], _ast.Expr) else None
         statements = self.compile(tree, name, "exec") if tree.body else None
         expression = last and self.compile(_ast.Expression(last.value), name, "eval")

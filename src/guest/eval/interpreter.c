@@ -38,8 +38,11 @@ struct interpreter {
     size_t owed[FD_COUNT]; /* to pass on from each before acting on the header */
 };
 
+/* A NUL parts the driver from the source that it compiles only when a cell needs it. */
 static const char python_driver[] = {
 #include "driver.py.inc"
+    '\0',
+#include "magics.py.inc"
 };
 static const char javascript_driver[] = {
 #include "driver.cjs.inc"
@@ -52,15 +55,18 @@ static const char bash_driver[] = {
 static struct message put_program(struct buffer *fields, enum eval_language language)
 {
     AUTO(buffer_done) struct buffer loader = {0};
-    int control = language == EVAL_JAVASCRIPT ? NODE_CONTROL_FD : CONTROL_FD;
+    bool is_node = language == EVAL_JAVASCRIPT || language == EVAL_TYPESCRIPT;
+    int control = is_node ? NODE_CONTROL_FD : CONTROL_FD;
     message_put_number(fields, GUEST_TAG_CONTROL_FD, (uint64_t)control);
     struct message driver;
     if (language == EVAL_PYTHON) {
         driver = (struct message){python_driver, sizeof(python_driver)};
         message_put_list(fields, GUEST_TAG_ARGUMENT, ARGS("python3", "-u", "-c"));
-        buffer_printf(&loader, "exec(compile(__import__('os').read(%d,%zu),'<hutch>','exec'),{})",
+        buffer_printf(&loader,
+                      "(lambda d,m:exec(compile(d,'<hutch>','exec'),{'MAGICS':m}))"
+                      "(*__import__('os').read(%d,%zu).split(b'\\0'))",
                       control, driver.size);
-    } else if (language == EVAL_JAVASCRIPT) {
+    } else if (is_node) {
         driver = (struct message){javascript_driver, sizeof(javascript_driver)};
         /* Ending a callback that is stuck leaves the stack of async ids unbalanced. */
         message_put_list(fields, GUEST_TAG_ARGUMENT,
@@ -68,8 +74,9 @@ static struct message put_program(struct buffer *fields, enum eval_language lang
         buffer_printf(&loader,
                       "{const b=Buffer.alloc(%zu);fs.readSync(%d,b);"
                       "globalThis[Symbol.for('hutch.import')]=(s,o)=>import(s,o);"
-                      "vm.compileFunction(`${b}`,['require'],{filename:'<hutch>'})(require)}",
-                      driver.size, control);
+                      "vm.compileFunction(`${b}`,['require','isTyped'],{filename:'<hutch>'})"
+                      "(require,%d)}",
+                      driver.size, control, language == EVAL_TYPESCRIPT);
     } else {
         driver = (struct message){bash_driver, sizeof(bash_driver)};
         message_put_list(fields, GUEST_TAG_ARGUMENT, ARGS("bash", "-c"));

@@ -29,7 +29,8 @@ static enum eval_language find_language(const char *name)
         {"py", EVAL_PYTHON},     {"javascript", EVAL_JAVASCRIPT},
         {"js", EVAL_JAVASCRIPT}, {"node", EVAL_JAVASCRIPT},
         {"bash", EVAL_BASH},     {"sh", EVAL_BASH},
-        {"shell", EVAL_BASH},
+        {"shell", EVAL_BASH}, {"typescript", EVAL_TYPESCRIPT},
+        {"ts", EVAL_TYPESCRIPT},
     };
     for (size_t i = 0; name && i < ARRAY_SIZE(names); i++)
         if (strcasecmp(name, names[i].name) == 0)
@@ -59,7 +60,7 @@ static hutch_status put_context(struct buffer *fields, enum eval_action action, 
 {
     enum eval_language language = find_language(language_name), implied = find_language(name);
     if (language_name && !language)
-        return error_explain(err, HUTCH_ERR_INVALID, "use python, javascript or bash",
+        return error_explain(err, HUTCH_ERR_INVALID, "use python, javascript, typescript or bash",
                              "there is no interpreter for '%.200s'", language_name);
     if (!name) {
         language = language ?: EVAL_PYTHON;

@@ -52,7 +52,8 @@ static hutch_status handle(struct e2b_call *call, hutch_error **err)
         return error_set(err, HUTCH_ERR_UNSUPPORTED, "hutch does not serve %.16s %.*s",
                          call->caller->method, (int)strnlen(path, mark ? mark - path : 200), path);
     TRY(arena_check(&call->api.arena, err));
-    TRY(query_parse(mark ? mark + 1 : "", &call->query, err));
+    if (!(call->route->flags & ROUTE_ANY_QUERY))
+        TRY(query_parse(mark ? mark + 1 : "", &call->query, err));
     if (!(call->route->flags & ROUTE_OWN_KEY)) {
         TRY(authenticate(call, err));
         TRY(e2b_admit(call, err));
@@ -115,6 +116,10 @@ static void refuse(struct e2b_call *call, hutch_status status, const hutch_error
             e2b_reply_end(call, &frames);
     } else if (flags & ROUTE_UNARY) {
         e2b_reply(call, connect_http_status(connect_status(status)), json_incref(error), NULL);
+    } else if (flags & ROUTE_TEXT_ERRORS) {
+        buffer_printf(&frames, "%s", message);
+        if (e2b_reply_begin(call, http_status(status), TEXT_TYPE, NULL) == HUTCH_OK)
+            e2b_reply_end(call, &frames);
     } else {
         unsigned http = call->failure_status ?: http_status(status);
         if (http != 503)

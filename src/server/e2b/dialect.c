@@ -1,8 +1,11 @@
 /* Tells which of E2B's services a request is for, and finds its route. */
+#include <ctype.h>
 #include <stdio.h>
 
+#include "base/env.h"
 #include "base/text.h"
 #include "server/e2b/handlers.h"
+#include "server/e2b/record.h"
 #include "server/e2b/sandbox.h"
 #include "wire/url.h"
 
@@ -20,6 +23,17 @@ static hutch_status show_health(struct e2b_call *call, hutch_error **err)
         return error_set(err, HUTCH_ERR_NOT_FOUND, E2B_GONE);
     return e2b_admit(call, err);
 }
+
+static hutch_status show_interpreter_health(struct e2b_call *call, hutch_error **err)
+{
+    TRY(show_health(call, err));
+    return e2b_reply(call, 200, json_string("OK"), err);
+}
+
+static const struct e2b_route interpreter_health_routes[] = {
+    {"interpreter.Health", "GET", "/health", show_interpreter_health, ROUTE_OWN_KEY},
+    {0},
+};
 
 static const struct e2b_route health_routes[] = {
     {"envd.Health", "GET", "/health", show_health, ROUTE_OWN_KEY},
@@ -51,6 +65,7 @@ static const struct {
     {0, e2b_network_routes},      {0, e2b_volume_routes},
     {ENVD_PORT, health_routes},   {ENVD_PORT, e2b_process_routes},
     {ENVD_PORT, e2b_file_routes}, {INTERPRETER_PORT, e2b_interpreter_routes},
+    {INTERPRETER_PORT, interpreter_health_routes},
 };
 
 /* The path is split before it is decoded, since a snapshot's id has a slash. */
@@ -101,6 +116,8 @@ bool e2b_read_address(const char *host, const char *id, const char *port_text,
     *port = read_port(host, '-');
     const char *name = *port ? strchr(host, '-') + 1 : "";
     snprintf(target, E2B_ID_SIZE, "%s", name);
+    for (char *at = target; *at; at++)
+        *at = (char)tolower((uint8_t)*at);
     if (e2b_is_id(target) && name[E2B_ID_SIZE - 1] == '.')
         return true;
     /* An id that no sandbox could have is still addressed to one, which is not found. */
@@ -111,7 +128,7 @@ bool e2b_read_address(const char *host, const char *id, const char *port_text,
 
 const char *e2b_domain(void)
 {
-    return server.access_domain;
+    return server.dialect_domain;
 }
 
 static bool serve(struct caller *caller)
@@ -122,6 +139,10 @@ static bool serve(struct caller *caller)
     bool is_addressed =
         e2b_read_address(host, e2b_header(&call, "e2b-sandbox-id"),
                          e2b_header(&call, "e2b-sandbox-port"), call.target, &call.port);
+    if (is_addressed && call.port != ENVD_PORT && call.port != INTERPRETER_PORT) {
+        e2b_visit(&call);
+        return true;
+    }
     call.route = find_route(&call);
     if (strcmp(caller->method, "OPTIONS") == 0 ||
         (!is_addressed && !call.route && !*e2b_header(&call, "x-api-key"))) {
@@ -130,6 +151,23 @@ static bool serve(struct caller *caller)
     }
     e2b_run(&call);
     return true;
+}
+
+static bool takes_visit(const struct http_head *request)
+{
+    char target[E2B_ID_SIZE];
+    uint16_t port;
+    return e2b_read_address(http_head_get(request, "Host"),
+                            http_head_get(request, "E2b-Sandbox-Id"),
+                            http_head_get(request, "E2b-Sandbox-Port"), target, &port);
+}
+
+/* As record.h has it, a machine is a sandbox while this label starts with its name. */
+static bool guards_ports(const hutch_sandbox *sandbox)
+{
+    const char *label = env_get(hutch_sandbox_labels(sandbox), E2B_LABEL);
+    const char *rest = label ? text_after(label, hutch_sandbox_name(sandbox) ?: "") : NULL;
+    return rest && *rest == ' ';
 }
 
 static void put_variables(const char *url, const char *key, struct strv *out)
@@ -151,6 +189,8 @@ const struct dialect e2b_dialect = {
     .url_variable = "E2B_API_URL",
     .put_variables = put_variables,
     .no_machine = E2B_GONE,
+    .takes_visit = takes_visit,
+    .guards_ports = guards_ports,
     .start = e2b_timers_start,
     .stop = e2b_timers_stop,
 };

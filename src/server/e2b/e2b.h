@@ -42,6 +42,10 @@ enum e2b_route_flags {
     ROUTE_CLIENT_STREAM = ROUTE_STREAM | 1 << 3,
     /* The handler finds the call's key, and then calls e2b_admit. */
     ROUTE_OWN_KEY = 1 << 4,
+    /* A failure is its message alone, as text. */
+    ROUTE_TEXT_ERRORS = 1 << 8,
+    /* The query is not ours to read, and `query` is not set. */
+    ROUTE_ANY_QUERY = 1 << 9,
 };
 
 struct e2b_route {
@@ -98,6 +102,13 @@ bool e2b_read_address(const char *host, const char *id, const char *port_text,
                       char target[E2B_ID_SIZE], uint16_t *port);
 /* The DOMAIN that clients are given. */
 const char *e2b_domain(void);
+
+/* ports.c */
+
+/* Passes a request to the server on its `port` of the sandbox, in place of e2b_run. */
+void e2b_visit(struct e2b_call *call);
+/* Sets `call->api.key` from the request's traffic token, or refuses it. */
+hutch_status e2b_check_traffic(struct e2b_call *call, hutch_error **err);
 
 /* call.c */
 

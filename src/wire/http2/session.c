@@ -20,10 +20,10 @@ static struct http2_stream *find(nghttp2_session *session, int32_t id)
     return nghttp2_session_get_stream_user_data(session, id);
 }
 
-static size_t to_fields(const char *const *headers, nghttp2_nv fields[HTTP2_MAX_OWN_HEADERS])
+static size_t to_fields(const char *const *headers, nghttp2_nv *fields, size_t room)
 {
     size_t count = 0;
-    for (; *headers && count < HTTP2_MAX_OWN_HEADERS; headers += 2)
+    for (; *headers && count < room; headers += 2)
         fields[count++] = (nghttp2_nv){(uint8_t *)headers[0], (uint8_t *)headers[1],
                                        strlen(headers[0]), strlen(headers[1])};
     return count;
@@ -43,7 +43,7 @@ static ssize_t read_outbox(nghttp2_session *session, int32_t id, uint8_t *into, 
         return size ? (ssize_t)size : NGHTTP2_ERR_DEFERRED;
 
     nghttp2_nv fields[HTTP2_MAX_OWN_HEADERS];
-    size_t count = to_fields(strv_list(&stream->trailers), fields);
+    size_t count = to_fields(strv_list(&stream->trailers), fields, ARRAY_SIZE(fields));
     *flags |= NGHTTP2_DATA_FLAG_EOF | (count ? NGHTTP2_DATA_FLAG_NO_END_STREAM : 0);
     if (count && nghttp2_submit_trailer(session, id, fields, count) < 0)
         return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
@@ -52,8 +52,13 @@ static ssize_t read_outbox(nghttp2_session *session, int32_t id, uint8_t *into, 
 
 int session_submit(struct http2_stream *stream, const char *const *headers)
 {
-    nghttp2_nv fields[HTTP2_MAX_OWN_HEADERS];
-    size_t count = to_fields(headers, fields);
+    size_t count = 0;
+    while (headers[2 * count])
+        count++;
+    AUTO_FREE nghttp2_nv *fields = calloc(count + 1, sizeof(*fields));
+    if (!fields)
+        return NGHTTP2_ERR_NOMEM;
+    to_fields(headers, fields, count);
     nghttp2_session *session = stream->connection->session;
     nghttp2_data_provider body = {{.ptr = stream}, read_outbox};
     if (stream->connection->service)

@@ -128,6 +128,16 @@ const char *http2_header(struct http2_stream *stream, const char *name)
     return "";
 }
 
+bool http2_header_at(struct http2_stream *stream, size_t index, struct http_field *out)
+{
+    LOCKED(&stream->connection->lock);
+    if (index >= stream->fields.count / 2)
+        return false;
+    *out =
+        (struct http_field){stream->fields.items[2 * index], stream->fields.items[2 * index + 1]};
+    return true;
+}
+
 bool http2_was_refused(struct http2_stream *stream)
 {
     LOCKED(&stream->connection->lock);
