@@ -100,8 +100,8 @@ static void *run_uploader(void *self)
 static void put_fields(struct passage *self, struct buffer *out)
 {
     AUTO(buffer_done) struct buffer cookies = {0};
-    struct http_field field;
-    for (size_t i = 0; http2_header_at(self->client, i, &field); i++) {
+    for (struct http_field field = {0};
+         http2_next_header(self->client, &field.name, &field.value);) {
         if (strcmp(field.name, "cookie") == 0)
             buffer_printf(&cookies, "%s%s", cookies.size ? "; " : "", field.value);
         else if (*field.name != ':')

@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import ssl
 import subprocess
 
 import pytest
@@ -28,6 +29,7 @@ class E2B:
 
     def __init__(self, server, guards):
         self.server, self.hutch = server, server.hutch
+        self.trusted = None  # for http(), the certificate of a server with TLS
         exports = self.hutch.ok("key", "create", "ann", "--for", "e2b", "--url", server.url)
         variables = dict(re.findall(r"^export (\w+)='?([^'\n]*)", exports, re.M))
         self.key = variables["E2B_API_KEY"]
@@ -59,12 +61,18 @@ class E2B:
         return self.python("-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", *words,
                            **env)
 
+    def connect(self):
+        address = self.server.host, self.server.port
+        if self.trusted:
+            return http.client.HTTPSConnection(
+                *address, timeout=PATIENCE, context=ssl.create_default_context(cafile=self.trusted))
+        return http.client.HTTPConnection(*address, timeout=PATIENCE)
+
     def http(self, method, path, body=None, **headers):
         """The status and the body of a response, as JSON if it is that. It sends Ann's key."""
         headers = {"x-api-key": self.key, "content-type": "application/json",
                    **{name.replace("_", "-"): value for name, value in headers.items()}}
-        connection = http.client.HTTPConnection(self.server.host, self.server.port,
-                                                timeout=PATIENCE)
+        connection = self.connect()
         try:
             connection.request(method, path, json.dumps(body) if isinstance(body, dict) else body,
                                {name: value for name, value in headers.items() if value})

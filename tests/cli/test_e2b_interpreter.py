@@ -1,9 +1,8 @@
 """E2B's code interpreter, over raw HTTP."""
 
-import http.client
 import json
 
-from harness import PATIENCE, eventually
+from harness import eventually
 
 
 def ask(served, handle, method, path, body=None, **headers):
@@ -11,8 +10,7 @@ def ask(served, handle, method, path, body=None, **headers):
 
 
 def start(served, handle, code):
-    connection = http.client.HTTPConnection(served.server.host, served.server.port,
-                                            timeout=PATIENCE)
+    connection = served.connect()
     connection.request("POST", "/execute", json.dumps({"code": code}),
                        {"host": f"49999-{handle['sandboxID']}.{handle['domain']}",
                         "x-access-token": handle["envdAccessToken"]})

@@ -6,13 +6,12 @@ import random
 import socket
 import ssl
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from e2b_serving import JAVASCRIPT
 from harness import PATIENCE, eventually
-from test_serve import certificate
+from served import certificate
 
 SITE = (JAVASCRIPT / "web_server.py").read_text()
 GONE = "The sandbox was not found"
@@ -199,7 +198,7 @@ def test_http2_reaches_plain_and_secure_servers_in_a_zone(e2b, tmp_path):
     site = Site(served, network={"httpsPorts": [3001], "maskRequestHost": "in:${PORT}"})
     assert site.handle["domain"] == "boxes.test"
     served.hutch.ok("exec", site.id, "--", "sh", "-c", 'echo "$0" >/tmp/pem',
-                    Path(pem).read_text() + Path(key).read_text())
+                    pem.read_text() + key.read_text())
     site.start(3001, "/tmp/pem")
     big = tmp_path / "big"
     big.write_bytes(random.Random(1).randbytes(8 << 20))

@@ -3,11 +3,14 @@
 import base64
 import json
 import os
+import random
+import runpy
 import signal
 
 import pytest
 
-from harness import PATIENCE, Hutch, eventually
+from e2b_serving import NEWER_NODE
+from harness import PATIENCE, SOURCE, Hutch, eventually
 
 SECRET = 'sword"fish'
 SET = {"python": "kept = 42", "javascript": "var kept = 42", "bash": "declare kept=42"}
@@ -50,6 +53,16 @@ def cell(shared):
      "with m.get_context('fork').Pool(2) as p: r = p.map(g, [1, 2])\nr", "", "[-1, -2]"),
     ("python", "import os\nif pid := os.fork(): os.waitpid(pid, 0); print('once')", "once\n", None),
     ("python", "import sys; print(repr(sys.stdin.read())); exit()", "''\n", None),
+    ("python", "\n    x = 1\n    if x:\n        x = 2\n    x\n  ", "", "2"),
+    ("python", "for n in 1, 2:\n    !echo {n} $n '$n' \\\n it\\'s >&2\n!exit 3\n_exit_code",
+     "1 1 $n it's\n2 2 $n it's\n", "3"),
+    ("python", "def f(n):\n    a = !seq {n} | awk '{{print $1}}'\n    return a, a.s\nf(2)", "",
+     "(['1', '2'], '1 2')"),
+    ("python", "!echo a b | awk '{print $2}' # (\ns = '''\n!a'''\n(7\n%len(s)), s", "b\n",
+     "(1, '\\n!a')"),
+    ("python", "%matplotlib inline\nwas = %pwd\n%cd /tmp\n%env A=b c\n!echo $A\n%cd -q -\n%env A",
+     "/tmp\nenv: A=b c\nb c\n", "'b c'"),
+    ("python", "\n%%bash -s x\nfor n in $1 {a,b}; do echo $n; done", "x\na\nb\n", None),
     ("javascript", "const y = await Promise.resolve(6); console.log('é'); y * 7", "é\n", "42"),
     ("javascript", "const y = 2n ** 64n; class A {}; y", "", "18446744073709551616n"),
     ("javascript", "import os, { EOL as end } from 'os'\nimport * as path from 'node:path';\n"
@@ -68,11 +81,58 @@ def test_a_cell_gives_its_output_and_value(cell, language, code, output, text):
         assert (done["error"], done["output"], done["text"]) == (None, output, text)
 
 
+def test_magics_write_files_time_code_and_refuse_the_rest(cell):
+    assert cell("%%writefile /tmp/made.py\nn = 1")["output"] == "Writing /tmp/made.py\n"
+    cell("%%writefile -a /tmp/made.py\nn += 1")
+    done = cell("%time exec(open('/tmp/made.py').read()); n")
+    assert done["text"] == "2" and "Wall time" in done["output"]
+    assert "pip" in cell("%pip --version")["output"]
+    error = cell("%load_ext autoreload")["error"]
+    assert error["name"] == "UsageError" and "no magic %load_ext" in error["value"]
+
+
+def test_magics_are_found_only_where_a_statement_starts():
+    magics = runpy.run_path(str(SOURCE / "src" / "guest" / "eval" / "magics.py"))
+    plain = ["a = 1", "s = '''\n!no\n%no (\n'''", 's = """\\"""\nx = !no"""', "t = '(' # ['",
+             "n = (1\n%a)", "n = [1\n!= 2]", "n = 1 \\\n%a", "", "# !no", "n %= a", "n == 1 %a",
+             "d = {'\\'': \"#\",\n'%a': 1}"]
+    forms = {"!it's (": '__magics__.run(\'!\', "it\'s (")',
+             "a, b = %pwd": "a, b = __magics__.run('%pwd', '')"}
+    chance = random.Random(1)
+    for _ in range(500):
+        lines = ["pass", *chance.choices([*plain, *forms], k=8)]
+        assert magics["translate"]("\n".join(lines)) == "\n".join(forms.get(n, n) for n in lines)
+        noise = "a" + "".join(chance.choices("!%=a \n\\'\"(){}#", k=30))
+        assert magics["translate"](noise).count("\n") == noise.count("\n")
+
+
+def test_typescript_runs_where_node_or_a_package_strips_types(hutch):
+    packages = SOURCE / "bindings" / "node" / "node_modules"
+    mounts = ["--mount", f"{packages}:/typed/node_modules:ro"]
+    contexts = {"package": ["--cwd", "/typed"]}
+    if NEWER_NODE.exists():
+        mounts += ["--mount", f"{NEWER_NODE.parent}:/newer:ro"]
+        contexts["newer"] = ["-e", "PATH=/newer"]
+    box = hutch.ok("create", "--network", "none", *mounts).strip()
+    for name, flags in contexts.items():
+        hutch.ok("context", "create", box, name, "-l", "ts", *flags)
+        for code, text, error in (
+                ("import { sep } from 'path'; interface A { n: number }", None, None),
+                ("const a: A = await { n: 6 }", None, None), ("sep + a.n * <number>7", "'/42'", None),
+                ("let b: = 1", None, "SyntaxError")):
+            done = hutch.json("eval", box, "--json", "--context", name, code)
+            assert (done["text"], done["output"]) == (text, "")
+            assert (done["error"] and done["error"]["name"]) == error
+
+
 @pytest.mark.parametrize("language, code, name, shown", [
     ("python", "def f():\n    1 / 0\nf()", "ZeroDivisionError", "line 2, in f\n    1 / 0"),
     ("python", "print('not run')\ndef f(:", "SyntaxError", "def f(:"),
     ("python", "raise SystemExit(3)", "SystemExit", "SystemExit: 3"),
     ("python", "def f(): f()\nf()", "RecursionError", "repeated"),
+    ("python", "!true \\\n a\n1 / 0", "ZeroDivisionError", "line 3, in <module>\n    1 / 0"),
+    ("python", "!true\ndef f(:", "SyntaxError", "line 2"),
+    ("python", "%%bash\nexit 3", "CalledProcessError", "status 3"),
     ("javascript", "\nnull.x", "TypeError", ">:2:"),
     ("javascript", "\nlet let", "SyntaxError", ">:2:"),
     ("javascript", "await Promise.reject('plain')", "Error", "plain"),

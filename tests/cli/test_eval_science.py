@@ -83,12 +83,29 @@ def test_each_figure_is_shown_once(results, code, count):
     ("plt.bar(['a'], [5])", "bar", [{"label": "a", "group": "Group 0", "value": 5}]),
     ("plt.pie([1, 3], labels='ab')", "pie",
      [{"label": "a", "angle": 90, "radius": 1}, {"label": "b", "angle": 270, "radius": 1}]),
-    ("plt.boxplot([1, 2, 3])", "unknown", []),
+    ("plt.pie([1, 9], shadow=True)", "pie",
+     [{"label": "", "angle": 36, "radius": 1}, {"label": "", "angle": 324, "radius": 1}]),
+    ("plt.plot(['a', 'b'], [1, 10]); plt.axhline(2); plt.yscale('log')", "line",
+     [{"label": "Line 0", "points": [["a", 1], ["b", 10]]}]),
+    ("pd.DataFrame({'a': [1, 2, 3, 4, 50]}).plot.box(patch_artist=True)", "box_and_whisker",
+     [{"label": "a", "min": 1, "first_quartile": 2, "median": 3, "third_quartile": 4, "max": 4,
+       "outliers": [50]}]),
+    ("plt.boxplot([1, 2, 3]); plt.plot([1, 2])", "unknown", []),
     ("plt.subplots(2)", "superchart", [{"type": "unknown", "title": None, "elements": []}] * 2),
 ])
 def test_a_figure_has_its_data(results, code, kind, elements):
     [figure] = results(code + ";")
     assert (figure["chart"]["type"], figure["chart"]["elements"]) == (kind, elements)
+
+
+def test_a_chart_has_scales_and_units(results):
+    chart = results("plt.semilogy(['a'], [1]); plt.ylabel('Mass (kg)');")[0]["chart"]
+    assert (chart["x_scale"], chart["y_scale"]) == ("categorical", "log")
+    assert (chart["x_unit"], chart["y_unit"]) == (None, "kg")
+    chart = results("plt.boxplot([[1, 2], [3]], tick_labels=['a', 'b'], orientation='horizontal');"
+                    "plt.xlabel('Time [s]');")[0]["chart"]
+    assert chart["y_unit"] == "s"
+    assert [(box["label"], box["median"]) for box in chart["elements"]] == [("a", 1.5), ("b", 3)]
 
 
 def test_an_object_has_the_formats_that_work(results):

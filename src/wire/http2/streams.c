@@ -128,14 +128,18 @@ const char *http2_header(struct http2_stream *stream, const char *name)
     return "";
 }
 
-bool http2_header_at(struct http2_stream *stream, size_t index, struct http_field *out)
+bool http2_next_header(struct http2_stream *stream, const char **name, const char **value)
 {
     LOCKED(&stream->connection->lock);
-    if (index >= stream->fields.count / 2)
-        return false;
-    *out =
-        (struct http_field){stream->fields.items[2 * index], stream->fields.items[2 * index + 1]};
-    return true;
+    char *const *items = stream->fields.items;
+    for (size_t i = 0; i + 1 < stream->fields.count; i += 2) {
+        if (!*name || (i > 0 && items[i - 2] == *name)) {
+            *name = items[i];
+            *value = items[i + 1];
+            return true;
+        }
+    }
+    return false;
 }
 
 bool http2_was_refused(struct http2_stream *stream)
