@@ -10,8 +10,8 @@ struct context_flags {
 #define AT(member) offsetof(struct context_flags, member)
 
 static const struct flag context_flag_table[] = {
-    {"language", "LANGUAGE", "python (the default), javascript, typescript or bash", NULL, AT(options.language),
-     'l'},
+    {"language", "LANGUAGE", "python (the default), javascript, typescript or bash", NULL,
+     AT(options.language), 'l'},
     {"cwd", "DIR", "where it starts (default: the box's folder)", NULL, AT(options.cwd), 'w'},
     {"env", "NAME[=VALUE]", "set a variable; NAME alone passes on yours", take_variable, AT(env),
      'e'},

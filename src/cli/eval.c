@@ -21,8 +21,8 @@ struct eval_flags {
 #define AT(member) offsetof(struct eval_flags, member)
 
 static const struct flag eval_flag_table[] = {
-    {"language", "LANGUAGE", "python (the default), javascript, typescript or bash", NULL, AT(options.language),
-     'l'},
+    {"language", "LANGUAGE", "python (the default), javascript, typescript or bash", NULL,
+     AT(options.language), 'l'},
     {"context", "NAME", "which state it shares (default: the language's)", NULL,
      AT(options.context), 'c'},
     {"cwd", "DIR", "where this cell runs", NULL, AT(options.cwd), 'w'},

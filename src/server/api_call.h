@@ -32,8 +32,8 @@ void api_call_begin(struct api_call *call, const struct dialect *dialect, struct
 /* `secret` is an API key or a token. Fails with HUTCH_ERR_AUTH, or with HUTCH_ERR_UNAVAILABLE if
  * the server is stopping. */
 hutch_status api_call_authenticate(struct api_call *call, const char *secret, hutch_error **err);
-/* Counts it against its owner's limit, and sets `cancel` unless it has one. `method` is a constant, which labels the
- * metrics. `deadline` may be HUTCH_FOREVER. */
+/* Counts it against its owner's limit, and sets `cancel` unless it has one. `method` is a constant,
+ * which labels the metrics. `deadline` may be HUTCH_FOREVER. */
 hutch_status api_call_admit(struct api_call *call, const char *method, uint64_t deadline,
                             hutch_error **err);
 /* Returns `status`, or HUTCH_ERR_AUTH in place of a failure that a revoked API key caused. */

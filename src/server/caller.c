@@ -82,8 +82,8 @@ static hutch_status proxy1(struct caller *caller, struct proxy *proxy, hutch_err
 
 void caller_handle(struct request *request, void *unused)
 {
-    static const struct caller_calls calls = {header1,  next_header1, trust1, read1,
-                                              confirm1, begin1,       write1, end1, .proxy = proxy1};
+    static const struct caller_calls calls = {
+        header1, next_header1, trust1, read1, confirm1, begin1, write1, end1, .proxy = proxy1};
     const struct http_head *head = request->head;
     struct caller1 self = {{&calls, http_head_method(head), http_head_target(head)}, request};
     caller_dispatch(&self.caller);
@@ -197,7 +197,7 @@ static hutch_status proxy2(struct caller *caller, struct proxy *proxy, hutch_err
 
 static void handle2(struct http2_stream *stream, void *connection)
 {
-    static const struct caller_calls calls = {header2, next_header2, trust2, read2,       confirm2,
+    static const struct caller_calls calls = {header2, next_header2, trust2, read2,        confirm2,
                                               begin2,  write2,       end2,   answer_bare2, proxy2};
     struct caller2 self = {
         {&calls, http2_header(stream, ":method"), http2_header(stream, ":path"), true},

@@ -15,10 +15,8 @@ struct visitor {
     hutch_cancel *cancel;
     char host[HOST_NAME_SIZE];
     hutch_sandbox *sandbox;
-    uint16_t route; /* its port, or 0 for an automatic one */
+    uint16_t port; /* 0 by an automatic route */
     struct stream *inside;
-    uint16_t port;
-    bool is_reused;
 };
 
 static hutch_status no_such_host(hutch_error **err)
@@ -47,17 +45,16 @@ static hutch_status follow_route(struct visitor *visitor, const char *authority,
         *dot = '\0';
 
     AUTO(hutch_sandbox_freep) hutch_sandbox *other = NULL;
-    uint16_t route;
-    if (strcmp(host, visitor->host) != 0)
+    uint16_t port;
+    if (!visitor->inside || strcmp(host, visitor->host) != 0)
         TRY(find_machine(visitor, dot ? dot + 1 : labels, &other, err));
     const char *id = hutch_sandbox_id(other ?: visitor->sandbox);
-    TRY(port_map_get(PORT_MAP_ROUTES, id, dot ? labels : "", &route, err));
-    if (dot && !route)
+    TRY(port_map_get(PORT_MAP_ROUTES, id, dot ? labels : "", &port, err));
+    if (dot && !port)
         return no_such_host(err);
-    if (other || route != visitor->route) {
+    if (other || port != visitor->port)
         stream_free(TAKE_PTR(visitor->inside));
-        visitor->route = visitor->port = route;
-    }
+    visitor->port = port;
     memcpy(visitor->host, host, sizeof(host));
     if (other) {
         hutch_sandbox_free(visitor->sandbox);
@@ -77,20 +74,17 @@ static bool is_quiet(struct stream *inside)
 static hutch_status connect_inside(struct visitor *visitor, hutch_error **err)
 {
     AUTO_CLOSE int fd = -1;
-    if ((visitor->is_reused = is_quiet(visitor->inside)))
-        return HUTCH_OK;
-    stream_free(TAKE_PTR(visitor->inside));
-    if (!visitor->port)
-        TRY(route_detect(visitor->sandbox, visitor->cancel, &visitor->port, err));
-    if (!visitor->port)
+    uint16_t port = visitor->port;
+    if (!port)
+        TRY(route_detect(visitor->sandbox, visitor->cancel, &port, err));
+    if (!port)
         return error_set(err, HUTCH_ERR_PORT_NOT_READY,
                          "nothing in the machine is listening on 0.0.0.0, at a usual port");
     hutch_dial_options options = HUTCH_DIAL_OPTIONS(.cancel = visitor->cancel);
-    TRY(hutch_sandbox_dial(visitor->sandbox, visitor->port, &options, &fd, err));
+    TRY(hutch_sandbox_dial(visitor->sandbox, port, &options, &fd, err));
     return stream_new(&fd, &visitor->inside, err);
 }
 
-/* It ends the connection, so that the next visit finds its machine and its port afresh. */
 static void refuse(struct request *request, unsigned status, const char *cause)
 {
     char text[256];
@@ -102,12 +96,17 @@ static void refuse(struct request *request, unsigned status, const char *cause)
 static void visit(struct visitor *visitor, struct request *request)
 {
     AUTO(error_clear) hutch_error *err = NULL;
-    hutch_status status = follow_route(visitor, http_head_get(request->head, "Host"), &err)
-                              ?: connect_inside(visitor, &err);
+    if (!is_quiet(visitor->inside))
+        stream_free(TAKE_PTR(visitor->inside));
+    hutch_status status = follow_route(visitor, http_head_get(request->head, "Host"), &err);
+    bool is_reused = visitor->inside;
+    if (status == HUTCH_OK && !is_reused)
+        status = connect_inside(visitor, &err);
     if (status == HUTCH_OK) {
-        struct proxy proxy = {visitor->inside, .is_kept = true, .is_reused = visitor->is_reused};
-        if (proxy_http1(&proxy, request, &err) != HUTCH_OK && !proxy.has_replied)
-            refuse(request, 502, hutch_error_message(err));
+        struct proxy proxy = {visitor->inside, .is_kept = true, .is_reused = is_reused};
+        status = proxy_http1(&proxy, request, &err);
+        if (status != HUTCH_OK && !proxy.has_replied)
+            refuse(request, status == HUTCH_ERR_INVALID ? 400 : 502, hutch_error_message(err));
         if (!proxy.is_reusable)
             stream_free(TAKE_PTR(visitor->inside));
     } else if (status == HUTCH_ERR_NOT_FOUND) {

@@ -32,8 +32,7 @@ static void send_backlog(struct bridge *bridge, enum side from, short *events)
     struct buffer *backlog = &bridge->backlog[from];
     struct stream *to = bridge->sides[!from];
     size_t taken = backlog->size;
-    if (taken &&
-        stream_try_write(to, (struct slice){backlog->data, taken}, &taken, events, NULL)) {
+    if (taken && stream_try_write(to, (struct slice){backlog->data, taken}, &taken, events, NULL)) {
         bridge->ended[from] = true;
         taken = backlog->size;
     }

@@ -25,7 +25,7 @@ enum {
     HANDSHAKE_TIMEOUT_MS = 10000,
     LINGER_MS = 2000,
     RETRY_MS = 100,
-    GRACE_MS = 500, /* time to send a request before a connection can be evicted */
+    GRACE_MS = 500,     /* time to send a request before a connection can be evicted */
     TLS_HANDSHAKE = 22, /* the first byte of TLS, and of no request */
 };
 

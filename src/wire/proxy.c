@@ -86,9 +86,9 @@ static hutch_status pass_request_body(struct passage *self, struct slice data, s
     struct request *request = self->request;
     *used = 0;
     self->bridge.is_held[SIDE_CLIENT] = request->was_read && data.size > 0;
-    if (!request->was_read)
-        TRY(http_head_skip_body(request->head, data.data, data.size, used, &request->was_read,
-                                err));
+    if (!request->was_read && http_head_skip_body(request->head, data.data, data.size, used,
+                                                  &request->was_read, NULL) != HUTCH_OK)
+        return error_set(err, HUTCH_ERR_INVALID, "the request's body is malformed");
     buffer_append(&self->bridge.backlog[SIDE_CLIENT], data.data, *used);
     return HUTCH_OK;
 }

@@ -24,6 +24,8 @@ struct proxy {
     bool is_reusable; /* the server can take another request */
 };
 
+/* Both fail with HUTCH_ERR_INVALID for a fault of the client's. */
+
 /* If the server agrees to an upgrade, this lasts as long as the connection. */
 hutch_status proxy_http1(struct proxy *proxy, struct request *request, hutch_error **err);
 /* `connection` is the stream's. */

@@ -1,4 +1,5 @@
-/* The proxy for a client of HTTP/2. Its calls block, so a request's body has a thread of its own. */
+/* The proxy for a client of HTTP/2. Its calls block, so a request's body has a thread of its own.
+ */
 #include "wire/proxy.h"
 
 #include <stdatomic.h>

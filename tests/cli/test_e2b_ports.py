@@ -165,7 +165,7 @@ def test_a_private_sandbox_is_neither_reached_nor_woken_without_its_token(e2b):
         status, body = site.visit(**{"e2b-traffic-access-token": token})
         assert (status, body["code"], body["sandboxId"]) == (403, 403, site.id)
         assert body["message"].endswith(word)
-    machine = served.hutch.json("inspect", site.id)["id"]
+    machine = served.hutch.json("inspect", "--json", site.id)["id"]
     previews = {"port": previews_port(served), "secure": True}
     for name in site.id, machine:
         assert site.visit(host=f"{name}.localhost", **previews)[0] == 404

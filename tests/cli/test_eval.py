@@ -118,7 +118,7 @@ def test_typescript_runs_where_node_or_a_package_strips_types(hutch):
         hutch.ok("context", "create", box, name, "-l", "ts", *flags)
         for code, text, error in (
                 ("import { sep } from 'path'; interface A { n: number }", None, None),
-                ("const a: A = await { n: 6 }", None, None), ("sep + a.n * <number>7", "'/42'", None),
+                ("const a: A = await { n: 6 }", None, None), ("sep + a.n * (7 as number)", "'/42'", None),
                 ("let b: = 1", None, "SyntaxError")):
             done = hutch.json("eval", box, "--json", "--context", name, code)
             assert (done["text"], done["output"]) == (text, "")

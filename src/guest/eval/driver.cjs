@@ -260,7 +260,7 @@ function findCompiler() {
 }
 
 function stripWithCompiler(compiler, code) {
-  const compilerOptions = { target: 'es2022', module: 'esnext', verbatimModuleSyntax: true };
+  const compilerOptions = { target: 'es2022', module: 'esnext', moduleDetection: 'force', verbatimModuleSyntax: true };
   const output = compiler.transpileModule(code, { compilerOptions, reportDiagnostics: true });
   const problem = output.diagnostics.find(({ file }) => file);
   if (problem) throw new SyntaxError(compiler.flattenDiagnosticMessageText(problem.messageText, '\n'));

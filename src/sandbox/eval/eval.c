@@ -29,7 +29,7 @@ static enum eval_language find_language(const char *name)
         {"py", EVAL_PYTHON},     {"javascript", EVAL_JAVASCRIPT},
         {"js", EVAL_JAVASCRIPT}, {"node", EVAL_JAVASCRIPT},
         {"bash", EVAL_BASH},     {"sh", EVAL_BASH},
-        {"shell", EVAL_BASH}, {"typescript", EVAL_TYPESCRIPT},
+        {"shell", EVAL_BASH},    {"typescript", EVAL_TYPESCRIPT},
         {"ts", EVAL_TYPESCRIPT},
     };
     for (size_t i = 0; name && i < ARRAY_SIZE(names); i++)

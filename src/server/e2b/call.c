@@ -101,8 +101,9 @@ static hutch_status connect_status(hutch_status status)
 static void refuse(struct e2b_call *call, hutch_status status, const hutch_error *err)
 {
     unsigned flags = call->route && !call->failure_status ? call->route->flags : 0;
+    bool is_owner_inside = *call->target && *call->api.key.owner;
     bool is_own_fault =
-        status == HUTCH_ERR_DATA_LOSS || (status == HUTCH_ERR_INTERNAL && !*call->target);
+        status == HUTCH_ERR_DATA_LOSS || (status == HUTCH_ERR_INTERNAL && !is_owner_inside);
     const char *message = is_own_fault ? SERVER_OWN_FAULT : hutch_error_message(err);
     AUTO(buffer_done) struct buffer frames = {0};
     json_auto_t *error = connect_error(connect_status(status), message);

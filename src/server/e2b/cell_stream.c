@@ -211,9 +211,9 @@ static void stop_timer(struct cell_stream *stream)
 
 static void put_error(struct cell_stream *stream, hutch_cell_error error)
 {
-    put_line(stream, json_pack("{ss so so so}", "type", "error", "name", json_text(error.name),
-                               "value", json_text(error.value), "traceback",
-                               json_text(error.traceback)));
+    put_line(stream,
+             json_pack("{ss so so so}", "type", "error", "name", json_text(error.name), "value",
+                       json_text(error.value), "traceback", json_text(error.traceback)));
 }
 
 hutch_status cell_stream_end(struct cell_stream *stream, const hutch_cell *cell, hutch_error **err)

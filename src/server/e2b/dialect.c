@@ -61,10 +61,14 @@ static const struct {
     uint16_t port; /* of the sandbox; 0 for the control plane */
     const struct e2b_route *routes;
 } tables[] = {
-    {0, sandbox_routes},          {0, e2b_template_routes},
-    {0, e2b_network_routes},      {0, e2b_volume_routes},
-    {ENVD_PORT, health_routes},   {ENVD_PORT, e2b_process_routes},
-    {ENVD_PORT, e2b_file_routes}, {INTERPRETER_PORT, e2b_interpreter_routes},
+    {0, sandbox_routes},
+    {0, e2b_template_routes},
+    {0, e2b_network_routes},
+    {0, e2b_volume_routes},
+    {ENVD_PORT, health_routes},
+    {ENVD_PORT, e2b_process_routes},
+    {ENVD_PORT, e2b_file_routes},
+    {INTERPRETER_PORT, e2b_interpreter_routes},
     {INTERPRETER_PORT, interpreter_health_routes},
 };
 

@@ -5,6 +5,11 @@
 
 #define HOME "/home/user"
 
+enum {
+    /* E2B waits for ever for an interrupted cell, which may be in a long call of a library's. */
+    GRACE_MS = 30 * 1000
+};
+
 /* E2B starts these with the sandbox. Here each starts on first use, and is listed meanwhile. */
 #define STANDING ARGS("python", "javascript")
 
@@ -62,9 +67,10 @@ static bool has_context(const json_t *contexts, const char *name)
 static hutch_status make_context(struct e2b_call *call, const char *name, const char *language,
                                  const char *cwd, char **json, hutch_error **err)
 {
-    hutch_context_options options = HUTCH_CONTEXT_OPTIONS(
-        .name = name, .language = language, .cwd = cwd, .env = ARGS("HUTCH_SHOW_SAVED_IMAGES=1"),
-        .user = e2b_root(&call->sandbox), .cancel = call->api.cancel);
+    hutch_context_options options =
+        HUTCH_CONTEXT_OPTIONS(.name = name, .language = language, .cwd = cwd,
+                              .env = ARGS("HUTCH_SHOW_SAVED_IMAGES=1"),
+                              .user = e2b_root(&call->sandbox), .cancel = call->api.cancel);
     return hutch_context_create(call->sandbox.handle, &options, json, err);
 }
 
@@ -118,7 +124,8 @@ static hutch_status execute(struct e2b_call *call, hutch_error **err)
     AUTO(hutch_cell_freep) hutch_cell *cell = NULL;
     hutch_eval_options options =
         HUTCH_EVAL_OPTIONS(.flags = HUTCH_EVAL_EXISTING | HUTCH_EVAL_NO_CAPTURE,
-                           .timeout_ms = HUTCH_FOREVER, .cancel = call->api.cancel);
+                           .timeout_ms = HUTCH_FOREVER, .grace_ms = GRACE_MS,
+                           .cancel = call->api.cancel);
     const char *code = NULL;
     TRY(e2b_get_text(call->body, "code", &code, err));
     TRY(e2b_get_env(call->body, "env_vars", &env, err));

@@ -70,7 +70,8 @@ hutch_status e2b_ports_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_
     json_auto_t *ingress =
         json_pack("{sO* ss* sO*}", "allowPublicTraffic", json_is_boolean(flag) ? flag : NULL,
                   "maskRequestHost", *mask ? mask : NULL, "httpsPorts", https_ports);
-    if (!ingress || (json_object_size(ingress) && json_object_set(plan->record, "ingress", ingress)))
+    if (!ingress ||
+        (json_object_size(ingress) && json_object_set(plan->record, "ingress", ingress)))
         return error_no_memory(err);
     return HUTCH_OK;
 }
