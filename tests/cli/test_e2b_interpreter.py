@@ -24,8 +24,8 @@ def test_it_refuses_strangers_and_bad_requests(e2b):
     assert ask(served, handle, "GET", "/contexts", **traffic)[0] == 200
     assert ask(served, handle, "GET", "/health", x_access_token=None) == (200, "OK")
     assert ask(served, handle, "POST", "/execute", {"code": "1"}, **traffic)[0] == 401
-    for method, path in (("GET", "/contexts"), ("POST", "/contexts"), ("DELETE", "/contexts/python"),
-                         ("POST", "/contexts/python/restart")):
+    for method, path in (("GET", "/contexts"), ("POST", "/contexts"),
+                         ("DELETE", "/contexts/python"), ("POST", "/contexts/python/restart")):
         assert ask(served, handle, method, path, x_access_token=other["envdAccessToken"],
                    e2b_traffic_access_token=other["trafficAccessToken"])[0] == 403
     for body, status, words in (

@@ -111,14 +111,15 @@ def test_typescript_runs_where_node_or_a_package_strips_types(hutch):
     mounts = ["--mount", f"{packages}:/typed/node_modules:ro"]
     contexts = {"package": ["--cwd", "/typed"]}
     if NEWER_NODE.exists():
-        mounts += ["--mount", f"{NEWER_NODE.parent}:/newer:ro"]
-        contexts["newer"] = ["-e", "PATH=/newer"]
+        mounts += ["--mount", f"{NEWER_NODE.parents[1]}:/newer:ro"]
+        contexts["newer"] = ["-e", "PATH=/newer/bin"]
     box = hutch.ok("create", "--network", "none", *mounts).strip()
     for name, flags in contexts.items():
         hutch.ok("context", "create", box, name, "-l", "ts", *flags)
         for code, text, error in (
                 ("import { sep } from 'path'; interface A { n: number }", None, None),
-                ("const a: A = await { n: 6 }", None, None), ("sep + a.n * (7 as number)", "'/42'", None),
+                ("const a: A = await { n: 6 }", None, None),
+                ("sep + a.n * (7 as number)", "'/42'", None),
                 ("let b: = 1", None, "SyntaxError")):
             done = hutch.json("eval", box, "--json", "--context", name, code)
             assert (done["text"], done["output"]) == (text, "")

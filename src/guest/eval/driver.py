@@ -549,7 +549,7 @@ class Session:
                 task.exception()
 
     def parse(self, source: str, name: str) -> tuple[Any, str]:
-        """Its tree, and the Python that this is of. Only a cell that is not Python is translated."""
+        """Gives its tree and its text, which is translated only if it is not Python."""
         try:
             return self.compile(source, name, "exec", _ast.PyCF_ONLY_AST), source
         except SyntaxError:
