@@ -112,6 +112,11 @@ def test_each_request_of_a_connection_is_routed_by_itself(e2b):
     with pytest.raises(http.client.IncompleteRead):
         site.visit("/short")
 
+    with socket.create_connection(("127.0.0.1", served.server.port), PATIENCE) as raw:
+        raw.sendall(f"POST / HTTP/1.1\r\nHost: {site.host}\r\nTransfer-Encoding: chunked\r\n\r\n"
+                    "no size\r\n".encode())
+        assert raw.recv(12) == b"HTTP/1.1 400"
+
     # An upgrade to HTTP/2 is not offered to the box, and requests may be pipelined.
     with socket.create_connection(("127.0.0.1", served.server.port), PATIENCE) as raw:
         raw.sendall(f"GET /1 HTTP/1.1\r\nHost: {site.host}\r\nConnection: upgrade\r\n"

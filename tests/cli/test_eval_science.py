@@ -108,6 +108,14 @@ def test_a_chart_has_scales_and_units(results):
     assert [(box["label"], box["median"]) for box in chart["elements"]] == [("a", 1.5), ("b", 3)]
 
 
+def test_a_saved_image_is_shown_only_if_that_was_asked_for(science, results):
+    code = "import PIL.Image; PIL.Image.new('L', (2, 2)).save('/tmp/saved.png')"
+    assert results(code) == []
+    science.ok("context", "create", science.box, "saving", "-e", "HUTCH_SHOW_SAVED_IMAGES=1")
+    [shown] = science.json("eval", science.box, "--json", "--context", "saving", code)["results"]
+    assert base64.b64decode(shown["png"]).startswith(PNG)
+
+
 def test_an_object_has_the_formats_that_work(results):
     [shown] = results("class A:\n  def __repr__(self): return 'A'\n"
                       "  def _repr_html_(self): return '<b>', {}\n"
