@@ -44,6 +44,9 @@ struct server {
     hutch_cancel *draining; /* triggered once it takes no new call */
     const char *url;
     const char *const *templates; /* NAME=IMAGE: images that every owner knows by these names */
+    /* Where a dialect's own host names are. With no zone but `localhost`, that is the API's port
+     * if it is plain, since it then takes both HTTP and HTTPS. Otherwise it is `access_domain`. */
+    const char *dialect_domain;
 };
 
 extern struct server server;

@@ -10,7 +10,7 @@ import subprocess
 import pytest
 
 from e2b_serving import AREA, JAVASCRIPT, NODE, PYTHON, served_routes
-from harness import PATIENCE, SANITIZED, SOURCE, leftovers
+from harness import PATIENCE, SANITIZED, SOURCE, eventually, leftovers
 from served import certificate
 from serving import load
 
@@ -107,4 +107,6 @@ def test_200_clients_leave_nothing_behind(e2b, tmp_path):
     assert {call["status"] for call in calls} == {"ok"}
     ids = [call["machine"] for call in calls if call["method"] == "sandboxes.Kill"]
     assert len(set(ids)) == rounds + 2 and served.hutch.json("ls", "--json") == []
+    eventually(lambda: not [*tmp_path.glob("served/machines/*"), *tmp_path.glob("served/trash/*")],
+               "any spare boxes have ended")
     assert not leftovers(tmp_path / "served", ids[-1])

@@ -323,7 +323,8 @@ def test_200_clients_leave_nothing_behind(serve, tmp_path):
     assert {call["status"] for call in calls} == {"ok"}
     ids = [call["machine"] for call in calls if call["method"] == "DestroyVm"]
     assert len(set(ids)) == rounds + 2
-    assert not [*tmp_path.glob("served/machines/*"), *tmp_path.glob("served/trash/*")]
+    eventually(lambda: not [*tmp_path.glob("served/machines/*"), *tmp_path.glob("served/trash/*")],
+               "any spare boxes have ended")
     assert not leftovers(tmp_path / "served", ids[-1])
 
 
