@@ -95,4 +95,6 @@ class E2B:
         return self.http(method, path, body, **{**own, **headers})
 
     def succeeded(self):
-        return {call["method"] for call in self.server.events("call") if call["status"] == "ok"}
+        """The routes that have. A watch has no end but its client's leaving."""
+        return {call["method"] for call in self.server.events("call") if call["status"] == "ok"
+                or (call.get("method"), call["status"]) == ("files.WatchDir", "cancelled")}

@@ -14,8 +14,11 @@ from harness import PATIENCE, SANITIZED, SOURCE, eventually, leftovers
 from served import certificate
 from serving import load
 
-ONLY_IN_THE_COMMAND_LINE = {"sandboxes.Logs"}
-NOT_IN_JAVASCRIPT = {"sandboxes.SetRetention"}
+# The command line makes the first two.
+IN_NO_SDK = {"sandboxes.Logs", "templates.Update", "interpreter.Health"}
+NOT_IN_JAVASCRIPT = {"sandboxes.SetRetention", "files.CreateWatcher", "files.GetWatcherEvents",
+                     "files.RemoveWatcher", "templates.Get", "templates.List",
+                     "templates.ListBuilds"}
 
 
 def run_javascript(served, pattern, **env):
@@ -29,7 +32,7 @@ def run_javascript(served, pattern, **env):
 def check_every_call_was_made(served, but):
     served.server.stop()
     if not AREA and not SANITIZED:
-        assert served_routes() - served.succeeded() == but | ONLY_IN_THE_COMMAND_LINE
+        assert served_routes() - served.succeeded() == but | IN_NO_SDK
 
 
 def test_javascript_makes_every_call(e2b):
@@ -81,6 +84,8 @@ def test_the_command_line(e2b, tmp_path):
     e2b_cli("sandbox", "kill", "--all")
     assert served.http("GET", "/v2/sandboxes") == (200, [])
     if not SANITIZED:
+        e2b_cli("template", "publish", "--yes", template, code=1)
+        e2b_cli("template", "unpublish", "--yes", template)
         e2b_cli("template", "delete", "--yes", template)
         assert served.http("GET", "/templates") == (200, [])
 
