@@ -405,6 +405,31 @@ static void disks_are_as_declared(void **state)
     hutch_free(id);
 }
 
+static void a_disk_is_shared_or_refused(void **state)
+{
+    char name[40];
+    hutch_provider *provider = target().provider;
+    snprintf(name, sizeof(name), "shared-%s", hutch_sandbox_id(box));
+    hutch_disk_options options =
+        HUTCH_DISK_OPTIONS(.name = name, .bytes = 16 << 20, .flags = HUTCH_DISK_SHARED);
+    if (provider != hutch_local()) {
+        assert_fails(hutch_disk_create(provider, &options, NULL, &err), HUTCH_ERR_UNSUPPORTED, "");
+        return;
+    }
+    assert_ok(hutch_disk_create(provider, &options, NULL, &err));
+    hutch_volume reading = {name, "/seen", HUTCH_VOLUME_READ_ONLY};
+    hutch_sandbox *reader = machine_create(MACHINE(.volumes = &reading, .volume_count = 1));
+    assert_ok(hutch_disk_attach(box, &(hutch_volume){name, "/data"}, &err));
+    put("/data/note", "kept");
+    assert_ok(hutch_disk_detach(box, name, &err));
+    assert_fails(hutch_disk_remove(provider, name, &err), HUTCH_ERR_CONFLICT, "attached");
+
+    box = reader;
+    assert_string_equal(box_run("rm -f /seen/note 2>/dev/null; cat /seen/note"), "kept");
+    assert_ok(hutch_sandbox_destroy(reader, &err));
+    assert_ok(hutch_disk_remove(provider, name, &err));
+}
+
 static void terminals_are_as_declared(void **state)
 {
     hutch_terminal *terminal;
@@ -682,6 +707,7 @@ int main(void)
         MACHINE_TEST(stop_is_as_declared),
         MACHINE_TEST(snapshots_are_as_declared),
         MACHINE_TEST(disks_are_as_declared),
+        MACHINE_TEST(a_disk_is_shared_or_refused),
         MACHINE_TEST(terminals_are_as_declared),
         MACHINE_TEST(sizes_and_networks_are_as_declared),
         MACHINE_TEST(close_keeps_and_destroy_dispose_and_reap_remove),

@@ -50,13 +50,17 @@ static bool has_ids(const json_t *info)
     return false;
 }
 
+/* Only the local provider shares disks. Others may be unable to offer root, or to cut the network.
+ */
 static hutch_status start(struct e2b_call *call, struct volume_box *box, hutch_error **err)
 {
     json_auto_t *item = NULL, *info = NULL;
     TRY(e2b_volume_find(call, box->id, &item, err));
     box->is_shared = json_is_true(JSON_AT(item, "details", "shared"));
     hutch_sandbox_options options =
-        HUTCH_SANDBOX_OPTIONS(.flags = HUTCH_SANDBOX_EPHEMERAL, .network = HUTCH_NETWORK_NONE,
+        HUTCH_SANDBOX_OPTIONS(.flags = HUTCH_SANDBOX_EPHEMERAL,
+                              .network =
+                                  box->is_shared ? HUTCH_NETWORK_NONE : HUTCH_NETWORK_DEFAULT,
                               .image = server.image, .user = box->is_shared ? "0:0" : NULL,
                               .cancel = call->api.cancel,
                               .volumes = &(hutch_volume){box->id, VOLUME_BOX_PATH},

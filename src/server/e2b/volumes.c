@@ -2,9 +2,16 @@
 
 #include <sys/param.h>
 
+#include "base/clock.h"
+#include "base/io.h"
 #include "server/resources.h"
 
 #define NAME_LETTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-"
+
+enum {
+    PATIENCE_MS = 30 * 1000,
+    POLL_MS = 250,
+};
 
 /* The most that lets an owner have as many disks as the quota allows, within a disk's limits. */
 static uint64_t volume_size(void)
@@ -37,11 +44,32 @@ static hutch_status check_ready(const json_t *item, hutch_error **err)
                      json_member_text(item, "name"), resource_status(item));
 }
 
+/* Whether a volume_box has it to itself. A sandbox would have a name. */
+static bool is_borrowed(const json_t *item)
+{
+    return !json_is_true(JSON_AT(item, "details", "shared")) &&
+           *JSON_TEXT_AT(item, "details", "box") && !*JSON_TEXT_AT(item, "details", "boxName");
+}
+
+/* Reads `item` again until it is not. If that takes too long, what the caller does next fails. */
+static hutch_status await_return(struct e2b_call *call, json_t **item, hutch_error **err)
+{
+    for (uint64_t end = clock_deadline(PATIENCE_MS); is_borrowed(*item) && clock_now() < end;) {
+        json_auto_t *old = TAKE_PTR(*item);
+        TRY(find(call, "id", json_member_text(old, "id"), item, err));
+        if (is_borrowed(*item))
+            TRY(error_pass(HUTCH_ERR_TIMEOUT,
+                           io_wait(-1, 0, clock_deadline(POLL_MS), call->api.cancel, err), err));
+    }
+    return HUTCH_OK;
+}
+
 hutch_status e2b_volume_find(struct e2b_call *call, const char *id, json_t **item,
                              hutch_error **err)
 {
     TRY(find(call, "id", id, item, err));
-    return check_ready(*item, err);
+    TRY(check_ready(*item, err));
+    return await_return(call, item, err);
 }
 
 static json_t *volume_json(const json_t *item, const char *token)
@@ -95,6 +123,7 @@ static hutch_status delete_volume(struct e2b_call *call, hutch_error **err)
     json_auto_t *item = NULL;
     TRY(find(call, "id", call->parts[0], &item, err));
     TRY(volume_box_close(call->parts[0], err));
+    TRY(await_return(call, &item, err));
     hutch_status status = resource_remove(RESOURCE_DISK, item, err);
     if (status != HUTCH_ERR_CONFLICT)
         return status;
@@ -120,8 +149,9 @@ static hutch_status read_mount(struct e2b_call *call, const json_t *mount, hutch
     TRY(status);
     TRY(check_ready(item, err));
     *out = (hutch_volume){arena_printf(&call->api.arena, "%s", json_member_text(item, "id")), path};
-    return json_is_true(JSON_AT(item, "details", "shared")) ? HUTCH_OK
-                                                            : volume_box_close(out->disk, err);
+    if (!json_is_true(JSON_AT(item, "details", "shared")))
+        TRY(volume_box_close(out->disk, err));
+    return await_return(call, &item, err);
 }
 
 hutch_status e2b_volumes_mount(struct e2b_call *call, json_t *mounts, struct e2b_plan *plan,

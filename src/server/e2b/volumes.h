@@ -9,7 +9,8 @@
 
 /* volumes.c */
 
-/* The caller's own, by id, once it is ready. */
+/* The caller's own, by id, for a box to be given. It waits for another replica's volume_box to end.
+ */
 hutch_status e2b_volume_find(struct e2b_call *call, const char *id, json_t **item,
                              hutch_error **err);
 /* Plans `mounts`, an array of {name, path}, or NULL. */
@@ -21,7 +22,7 @@ hutch_status e2b_volumes_mount(struct e2b_call *call, json_t *mounts, struct e2b
 /* Where such a box has its volume. */
 #define VOLUME_BOX_PATH "/volume"
 
-/* An ephemeral box of the server's own, with one volume and no network, which never runs a command.
+/* An ephemeral box of the server's own, with one volume, which never runs a command.
  * Calls on a volume's content go through it, and never through a sandbox. They share it, and it
  * ends soon after the last. */
 struct volume_box {
