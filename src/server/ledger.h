@@ -5,9 +5,11 @@
  *   token/HASH        key (its path), expiresAt
  *   secret/grants     secret
  *   authority/ZONE    certificate and key, as PEM
+ *   DIALECT-KIND/...  a dialect's own
  *   PROVIDER/snapshot/OWNER/NAME/VERSION        see resources.h
  *   PROVIDER/checkpoint/OWNER/MACHINE-ID/NAME
  *   PROVIDER/disk/OWNER/NAME
+ *   PROVIDER/template/OWNER/NAME                a dialect's
  *   PROVIDER/route/MACHINE-ID/NAME              see port_map.h
  *   PROVIDER/port/MACHINE-ID/NAME */
 #pragma once

@@ -85,7 +85,8 @@ hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64
     TRY(status);
 
     e2b_timers_expect(pauses_at ?: HUTCH_FOREVER);
-    return destroy_if_failed(out, e2b_sandbox_adopt(info, out, err));
+    TRY(destroy_if_failed(out, e2b_sandbox_adopt(info, out, err)));
+    return destroy_if_failed(out, e2b_network_settle(out, err));
 }
 
 hutch_status e2b_plan_await(struct e2b_call *call, struct e2b_sandbox *sandbox, hutch_error **err)

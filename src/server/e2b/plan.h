@@ -15,6 +15,8 @@ struct e2b_plan {
 /* create.c */
 
 void e2b_plan_done(struct e2b_plan *plan);
+/* An id that follows from a list of strings. */
+void e2b_digest(const char *const *parts, char out[E2B_ID_SIZE]);
 /* Makes the sandbox, to run for `timeout_ms`, and waits until it is ready. */
 hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
                            struct e2b_sandbox *out, hutch_error **err);
@@ -34,6 +36,11 @@ hutch_status e2b_check_can_pause(bool keeps_memory, hutch_error **err);
 /* What it starts from: its image or snapshot, user, folder, variables, size and start command. */
 hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
                                hutch_error **err);
+
+/* startup.c */
+
+/* Whether that is a built or a built-in one, and not a snapshot. */
+bool e2b_template_exists(const struct e2b_call *call, const char *name);
 /* Waits until a sandbox that has just booted passes its template's ready command. */
 hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cancel,
                                 hutch_error **err);
@@ -42,6 +49,8 @@ hutch_status e2b_template_await(struct e2b_sandbox *sandbox, hutch_cancel *cance
 
 /* Reads "allow_internet_access", and what "network" says of traffic out of the sandbox. */
 hutch_status e2b_network_plan(struct e2b_call *call, struct e2b_plan *plan, hutch_error **err);
+/* For a sandbox that was just made, and is not locked: a secret may have changed meanwhile. */
+hutch_status e2b_network_settle(const struct e2b_sandbox *sandbox, hutch_error **err);
 
 /* ports.c */
 

@@ -9,6 +9,7 @@
  * Times and durations are in milliseconds. A member that is missing is false, or empty.
  *
  *   template, alias      the id and the name of what it was made from
+ *   ready                the words of that template's ready command
  *   metadata
  *   request              the hash of a create that had an Idempotency-Key
  *   startedAt            when it was made, or last resumed. Default: the machine's createdAt
@@ -20,6 +21,7 @@
  *   retention            how long it may stay paused
  *
  *   egress, ingress      the members of its "network", as they were given
+ *   fullRules            its header rules, if those of `egress` lack some that are not shown
  *   allowInternetAccess, volumeMounts    likewise */
 #pragma once
 

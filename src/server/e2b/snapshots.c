@@ -86,10 +86,20 @@ static hutch_status find(struct e2b_call *call, const char *name, const char *de
     return not_found(name, err);
 }
 
-hutch_status e2b_snapshot_exists(struct e2b_call *call, const char *name, hutch_error **err)
+bool e2b_snapshot_exists(struct e2b_call *call, const char *name)
 {
     json_auto_t *item = NULL;
-    return find(call, name, NULL, &item, err);
+    return find(call, name, NULL, &item, NULL) == HUTCH_OK;
+}
+
+hutch_status e2b_snapshot_describe(struct e2b_call *call, const char *name, hutch_error **err)
+{
+    json_auto_t *item = NULL;
+    TRY(find(call, name, NULL, &item, err));
+    return e2b_reply(
+        call, 200,
+        json_pack("{sO sb}", "templateID", JSON_AT(item, "notes", "template"), "public", false),
+        err);
 }
 
 hutch_status e2b_snapshot_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
@@ -182,6 +192,9 @@ static hutch_status make_notes(struct e2b_call *call, json_t **out, hutch_error 
     if (name) {
         reference = read_reference(call, name);
         TRY(check_reference(call, reference, err));
+        if (e2b_template_exists(call, reference.name))
+            return error_set(err, HUTCH_ERR_CONFLICT, "a template has the name '%s'",
+                             reference.name);
         e2b_digest(ARGS("snapshot", call->api.key.owner, reference.name), id);
     } else {
         TRY(io_random_hex(id, sizeof(id), err));

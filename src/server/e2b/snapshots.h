@@ -17,9 +17,11 @@
 /* As e2b_template_plan. */
 hutch_status e2b_snapshot_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
                                hutch_error **err);
-/* With no TAG, these two mean all tags. */
+/* With no TAG, these three mean all tags. */
 hutch_status e2b_snapshot_delete(struct e2b_call *call, const char *name, hutch_error **err);
-hutch_status e2b_snapshot_exists(struct e2b_call *call, const char *name, hutch_error **err);
+/* Replies as for a template's alias. */
+hutch_status e2b_snapshot_describe(struct e2b_call *call, const char *name, hutch_error **err);
+bool e2b_snapshot_exists(struct e2b_call *call, const char *name);
 
 /* Both snapshots and forks need this of the provider. */
 hutch_status e2b_check_can_snapshot(hutch_error **err);
