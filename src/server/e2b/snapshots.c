@@ -1,38 +1,24 @@
 #include "server/e2b/snapshots.h"
 
-#include <ctype.h>
-
 #include "base/io.h"
 #include "server/e2b/handlers.h"
 #include "server/e2b/record.h"
 #include "server/e2b/sandbox.h"
+#include "server/e2b/template_store.h"
 #include "server/resources.h"
 
-#define DEFAULT_TAG "default"
-#define NAME_LETTERS "abcdefghijklmnopqrstuvwxyz0123456789_-"
-
 enum {
-    MAX_NAME = 128,
     MAX_TAG = 63 - E2B_ID_SIZE,
     MAX_RACES = 20,
 };
 
-struct reference {
-    const char *owner, *name, *tag; /* the first and the last may be NULL */
-};
-
-static struct reference read_reference(struct e2b_call *call, const char *text)
+/* What is no name, or is another owner's, matches nothing. */
+static struct template_name read_name(const struct e2b_call *call, const char *text)
 {
-    char *rest = arena_printf(&call->api.arena, "%s", text);
-    for (char *letter = rest; *letter; letter++)
-        *letter = (char)tolower((unsigned char)*letter);
-    const char *owner = strchr(rest, '/') ? strsep(&rest, "/") : NULL, *name = strsep(&rest, ":");
-    return (struct reference){owner, name, rest};
-}
-
-static bool is_own(const struct e2b_call *call, struct reference reference)
-{
-    return !reference.owner || strcmp(reference.owner, call->api.key.owner) == 0;
+    struct template_name name;
+    return template_read_name(call->api.key.owner, text, &name, NULL) == HUTCH_OK
+               ? name
+               : (struct template_name){0};
 }
 
 static bool has_note(const json_t *item, const char *key, const char *value)
@@ -41,10 +27,10 @@ static bool has_note(const json_t *item, const char *key, const char *value)
     return note && strcmp(note, value) == 0;
 }
 
-static bool matches(const struct e2b_call *call, struct reference reference, const json_t *item)
+static bool matches(const struct template_name *name, const json_t *item)
 {
-    return is_own(call, reference) && (!reference.tag || has_note(item, "tag", reference.tag)) &&
-           (has_note(item, "alias", reference.name) || has_note(item, "template", reference.name));
+    return (!*name->tag || has_note(item, "tag", name->tag)) &&
+           (has_note(item, "alias", name->name) || has_note(item, "template", name->name));
 }
 
 /* An object with the latest version of each that is ready, by the core's name for it. */
@@ -67,18 +53,18 @@ static hutch_status not_found(const char *name, hutch_error **err)
     return error_set(err, HUTCH_ERR_NOT_FOUND, "template '%.80s' not found", name);
 }
 
-static hutch_status find(struct e2b_call *call, const char *name, const char *default_tag,
-                         json_t **out, hutch_error **err)
+static hutch_status find(struct e2b_call *call, const char *name, bool takes_any_tag, json_t **out,
+                         hutch_error **err)
 {
     json_auto_t *items = NULL;
-    struct reference reference = read_reference(call, name);
+    struct template_name parts = read_name(call, name);
     const char *key;
     json_t *item;
-    reference.tag = reference.tag ?: default_tag;
-    TRY(arena_check(&call->api.arena, err));
+    if (!*parts.tag && !takes_any_tag)
+        memcpy(parts.tag, DEFAULT_TAG, sizeof(DEFAULT_TAG));
     TRY(list_current(call, &items, err));
     json_object_foreach (items, key, item) {
-        if (matches(call, reference, item)) {
+        if (matches(&parts, item)) {
             *out = json_incref(item);
             return HUTCH_OK;
         }
@@ -89,13 +75,13 @@ static hutch_status find(struct e2b_call *call, const char *name, const char *de
 bool e2b_snapshot_exists(struct e2b_call *call, const char *name)
 {
     json_auto_t *item = NULL;
-    return find(call, name, NULL, &item, NULL) == HUTCH_OK;
+    return find(call, name, true, &item, NULL) == HUTCH_OK;
 }
 
 hutch_status e2b_snapshot_describe(struct e2b_call *call, const char *name, hutch_error **err)
 {
     json_auto_t *item = NULL;
-    TRY(find(call, name, NULL, &item, err));
+    TRY(find(call, name, true, &item, err));
     return e2b_reply(
         call, 200,
         json_pack("{sO sb}", "templateID", JSON_AT(item, "notes", "template"), "public", false),
@@ -106,7 +92,7 @@ hutch_status e2b_snapshot_plan(struct e2b_call *call, const char *name, struct e
                                hutch_error **err)
 {
     json_auto_t *item = NULL;
-    TRY(find(call, name, DEFAULT_TAG, &item, err));
+    TRY(find(call, name, false, &item, err));
     json_auto_t *source = e2b_record_read(NULL, json_object_get(item, "labels"));
     plan->machine.snapshot = arena_printf(&call->api.arena, "%s", json_member_text(item, "name"));
     json_t *more =
@@ -121,13 +107,12 @@ hutch_status e2b_snapshot_plan(struct e2b_call *call, const char *name, struct e
 hutch_status e2b_snapshot_delete(struct e2b_call *call, const char *name, hutch_error **err)
 {
     json_auto_t *items = NULL;
-    struct reference reference = read_reference(call, name);
+    struct template_name parts = read_name(call, name);
     size_t index, count = 0;
     json_t *item;
-    TRY(arena_check(&call->api.arena, err));
     TRY(resources_list(&call->api, RESOURCE_SNAPSHOT, NULL, &items, err));
     json_array_foreach (items, index, item) {
-        if (matches(call, reference, item)) {
+        if (matches(&parts, item)) {
             TRY(resource_remove(RESOURCE_SNAPSHOT, item, err));
             count++;
         }
@@ -149,58 +134,37 @@ static hutch_status list_snapshots(struct e2b_call *call, hutch_error **err)
     json_auto_t *items = NULL, *page = json_object();
     const char *sandbox = e2b_query(call, "sandboxID") ?: "", *key;
     const char *name = e2b_query(call, "name") ?: "";
-    struct reference reference = read_reference(call, name);
+    struct template_name parts = read_name(call, name);
     json_t *item;
     TRY(list_current(call, &items, err));
     json_object_foreach (items, key, item)
         if ((!*sandbox || has_note(item, "sandbox", sandbox)) &&
-            (!*name || matches(call, reference, item)) &&
+            (!*name || matches(&parts, item)) &&
             json_object_set_new(page, e2b_page_key(call, json_member_count(item, "createdAt"), key),
                                 snapshot_json(call, item)) < 0)
             return error_no_memory(err);
     return e2b_reply_page(call, page, true, err);
 }
 
-static bool is_word(const char *text, const char *letters, size_t most)
-{
-    return *text && strlen(text) <= most && !text[strspn(text, letters)];
-}
-
-static hutch_status check_reference(const struct e2b_call *call, struct reference reference,
-                                    hutch_error **err)
-{
-    if (!is_own(call, reference))
-        return error_set(err, HUTCH_ERR_INVALID, "only '%s/' may come before a snapshot's name",
-                         call->api.key.owner);
-    if (!is_word(reference.name, NAME_LETTERS, MAX_NAME))
-        return error_set(err, HUTCH_ERR_INVALID,
-                         "a snapshot's name must be 1 to %d letters, digits, '-' and '_'",
-                         MAX_NAME);
-    if (reference.tag && !is_word(reference.tag, NAME_LETTERS ".", MAX_TAG))
-        return error_set(err, HUTCH_ERR_INVALID,
-                         "a snapshot's tag must be 1 to %d letters, digits, '-', '_' and '.'",
-                         MAX_TAG);
-    return HUTCH_OK;
-}
-
 static hutch_status make_notes(struct e2b_call *call, json_t **out, hutch_error **err)
 {
     char id[E2B_ID_SIZE];
     const char *name = NULL;
-    struct reference reference = {0};
+    struct template_name parts = {0};
     TRY(e2b_get_text(call->body, "name", &name, err));
     if (name) {
-        reference = read_reference(call, name);
-        TRY(check_reference(call, reference, err));
-        if (e2b_template_exists(call, reference.name))
-            return error_set(err, HUTCH_ERR_CONFLICT, "a template has the name '%s'",
-                             reference.name);
-        e2b_digest(ARGS("snapshot", call->api.key.owner, reference.name), id);
+        TRY(template_read_name(call->api.key.owner, name, &parts, err));
+        if (strlen(parts.tag) > MAX_TAG)
+            return error_set(err, HUTCH_ERR_INVALID,
+                             "a snapshot's tag may have at most %d characters", MAX_TAG);
+        if (e2b_template_exists(call, parts.name))
+            return error_set(err, HUTCH_ERR_CONFLICT, "a template has the name '%s'", parts.name);
+        e2b_digest(ARGS("snapshot", call->api.key.owner, parts.name), id);
     } else {
         TRY(io_random_hex(id, sizeof(id), err));
     }
-    *out = json_pack("{ss ss* ss ss}", "template", id, "alias", reference.name, "tag",
-                     reference.tag ?: DEFAULT_TAG, "sandbox", call->sandbox.id);
+    *out = json_pack("{ss ss* ss ss}", "template", id, "alias", name ? parts.name : NULL, "tag",
+                     *parts.tag ? parts.tag : DEFAULT_TAG, "sandbox", call->sandbox.id);
     return *out ? HUTCH_OK : error_no_memory(err);
 }
 
