@@ -53,8 +53,7 @@
  * is mounted over the directory that holds it. */
 #define DISK_IMAGE "image" /* ext4, for the host's root */
 #define DISK_FOLDER "root"
-#define DISK_DEVICE "device" /* of a shared image: a symlink to the loop device that it last had \
-                              */
+#define DISK_DEVICE "device" /* a symlink to the loop device that a shared image last had */
 
 /* A snapshot's layer has its part of FILES_COW and a copy of MACHINE_ONE_ID too. An image's has
  * plain copies of the etc/passwd and etc/group that it and those beneath it show. */
