@@ -25,15 +25,16 @@ def served_routes():
 
 
 class E2B:
-    """A server, with a key of Ann's and one of Bob's."""
+    """A server, with a key of Ann's and one of Bob's. Only a local one has `guards`."""
 
-    def __init__(self, server, guards):
+    def __init__(self, server, guards=None, *provider, owner="ann"):
         self.server, self.hutch = server, server.hutch
         self.trusted = None  # for http(), the certificate of a server with TLS
-        exports = self.hutch.ok("key", "create", "ann", "--for", "e2b", "--url", server.url)
+        exports = self.hutch.ok("key", "create", owner, "--for", "e2b", "--url", server.url,
+                                *provider)
         variables = dict(re.findall(r"^export (\w+)='?([^'\n]*)", exports, re.M))
         self.key = variables["E2B_API_KEY"]
-        self.other_key = self.hutch.ok("key", "create", "bob", "--for", "e2b").strip()
+        self.other_key = self.hutch.ok("key", "create", "bob", "--for", "e2b", *provider).strip()
         # No proxy or setting of E2B's gets in.
         self.env = {
             **{name: os.environ[name] for name in ("PATH", "TMPDIR") if name in os.environ},
@@ -41,8 +42,8 @@ class E2B:
             "HOME": str(server.log.parent), "PREVIEW_CA": server.started["authority"],
             "HUTCH": HUTCH, "HUTCH_HOME": self.hutch.env["HUTCH_HOME"],
             "SANITIZED": "1" if SANITIZED else "",
-            "HAS_ROOT": "1" if guards["ids"]["state"] == "enforced" else "",
-            "HAS_CGROUPS": "1" if guards["memory"]["state"] == "enforced" else ""}
+            "HAS_ROOT": "1" if guards and guards["ids"]["state"] == "enforced" else "",
+            "HAS_CGROUPS": "1" if guards and guards["memory"]["state"] == "enforced" else ""}
 
     def run(self, *words, cwd, **env):
         done = subprocess.run(words, cwd=cwd, env={**self.env, **env}, capture_output=True,
@@ -93,6 +94,10 @@ class E2B:
         own = {"x_api_key": None, "e2b_sandbox_id": handle["sandboxID"],
                "e2b_sandbox_port": "49983", "x_access_token": handle["envdAccessToken"]}
         return self.http(method, path, body, **{**own, **headers})
+
+    def use_through(self, other):
+        """The features that its provider refuses. `other` is this server, or a replica."""
+        return self.python("elsewhere.py", other.url).split()
 
     def succeeded(self):
         """The routes that have. A watch has no end but its client's leaving."""

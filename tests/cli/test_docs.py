@@ -15,7 +15,7 @@ GUIDE = DOCS / "guide"
 MANUAL = sorted(DOCS.rglob("*.md"))
 PAGES = [*MANUAL, SOURCE / "README.md", SOURCE / "examples" / "README.md"]
 FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.M | re.S)
-MOST_WORDS = 36000
+MOST_WORDS = 37500
 
 
 def prose(page):
@@ -124,12 +124,17 @@ def test_the_guides_mcp_settings_serve_a_machine_to_review(hutch, machines, tmp_
 
 
 def test_the_guides_node_program_runs(hutch, machines):
-    program, _ = blocks("programs.md", "js")
+    program, _, _ = blocks("programs.md", "js")
     assert node(hutch, "--input-type=module", "-e", program, cwd=PACKAGE) == "Linux\n"
 
 
+def test_the_guides_e2b_program_runs(e2b):
+    _, program, _ = blocks("programs.md", "js")
+    assert e2b().javascript("--input-type=module", "-e", program) == "Linux\n"
+
+
 def test_the_guides_boxd_program_runs(serve):
-    _, program = blocks("programs.md", "js")
+    _, _, program = blocks("programs.md", "js")
     assert serve().node("--input-type=module", "-e", program) == "Linux\n"
 
 

@@ -18,6 +18,7 @@ import pytest
 
 import guard_options as guard
 import oci
+from e2b_serving import E2B
 from harness import BUILD, PATIENCE, eventually, processes_with
 from node import COMPILED, PACKAGE, node, run_suite
 from project import Shell, assert_hides_credentials, assert_shows_credentials, make_project
@@ -606,3 +607,9 @@ def test_a_writer_is_stopped_before_the_hosts_disk_is_full(hutch, create, tmp_pa
         hutch.ok("exec", box, *PROVIDER, "rm", "/small/big")
     finally:
         subprocess.run(["umount", "--lazy", tmp_path], check=True)
+
+
+@each_engine
+def test_e2bs_sdk_uses_a_container(serve):
+    server = serve(*PROVIDER, "--template", f"code-interpreter-v1={IMAGE}")
+    assert E2B(server).use_through(server) == ["snapshots"]

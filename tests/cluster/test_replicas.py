@@ -10,6 +10,7 @@ import urllib.request
 import pytest
 
 from cluster import IMAGE, KUBE, STATE, issue_certificate, kubectl, objects
+from e2b_serving import E2B
 from harness import PATIENCE, SOURCE, Hutch, eventually
 from serving import Server
 
@@ -75,6 +76,12 @@ def test_a_machine_outlives_the_replica_that_made_it(hutch, replicas, unique):
         await machines.delete('{box}');
         await boxd.disks.delete((await boxd.disks.list())[0].id);
         return (await machines.list()).length;""") == 0
+
+
+def test_e2bs_calls_go_to_either_replica(replicas, unique):
+    first, second = replicas
+    assert E2B(first, None, *KUBE, owner=unique).use_through(second) == [
+        "metrics", "snapshots", "pause"]
 
 
 def test_each_replica_sees_what_another_changes(hutch, replicas, unique):

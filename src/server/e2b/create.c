@@ -1,6 +1,7 @@
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
 #include <stdio.h>
+#include <sys/param.h>
 
 #include "base/clock.h"
 #include "base/env.h"
@@ -13,7 +14,8 @@
 
 enum {
     DEFAULT_TIMEOUT = 300,
-    OLD_DEFAULT_TIMEOUT = 15, /* of the route with no version */
+    OLD_DEFAULT_TIMEOUT = 15,             /* of the route with no version */
+    FIXED_LIFETIME_MS = 24 * 3600 * 1000, /* as long as E2B lets one run */
 };
 
 void e2b_plan_done(struct e2b_plan *plan)
@@ -55,13 +57,13 @@ hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64
 {
     hutch_sandbox_options *options = &plan->machine.options;
     bool pauses = json_is_true(json_object_get(plan->record, "autoPause"));
-    uint64_t pauses_at = pauses ? clock_wall() + timeout_ms : 0;
+    const char *deadline = pauses ? "pausesAt" : e2b_lifetimes_are_fixed() ? "killsAt" : NULL;
+    uint64_t end = clock_wall() + timeout_ms;
     AUTO(strv_done) struct strv labels = {0}, env = {0};
     if (!*plan->id)
         TRY(io_random_hex(plan->id, sizeof(plan->id), err));
-    if (json_object_update_new(plan->record,
-                               json_pack("{sI so*}", "timeout", (json_int_t)timeout_ms, "pausesAt",
-                                         pauses ? json_number_or_null(pauses_at) : NULL)) < 0)
+    if (json_object_set_new(plan->record, "timeout", json_integer((json_int_t)timeout_ms)) < 0 ||
+        (deadline && json_object_set_new(plan->record, deadline, json_number_or_null(end)) < 0))
         return error_no_memory(err);
     TRY(e2b_record_write(plan->id, plan->record, &labels, err));
     strv_add(&plan->env, "E2B_SANDBOX=true");
@@ -73,7 +75,8 @@ hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64
 
     options->size = sizeof(*options);
     options->name = plan->id;
-    options->lifetime_ms = pauses ? HUTCH_FOREVER : timeout_ms ?: 1;
+    options->lifetime_ms =
+        pauses ? HUTCH_FOREVER : MAX(timeout_ms, deadline ? FIXED_LIFETIME_MS : 1);
     options->env = strv_list(&env);
     options->allow = plan->allow.count ? strv_list(&plan->allow) : NULL;
     options->credentials = plan->credentials.count ? strv_list(&plan->credentials) : NULL;
@@ -84,7 +87,7 @@ hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64
         return error_wrap(err, status, "a volume is in use, and cannot be shared");
     TRY(status);
 
-    e2b_timers_expect(pauses_at ?: HUTCH_FOREVER);
+    e2b_timers_expect(deadline ? end : HUTCH_FOREVER);
     TRY(destroy_if_failed(out, e2b_sandbox_adopt(info, out, err)));
     return destroy_if_failed(out, e2b_network_settle(out, err));
 }

@@ -3,8 +3,6 @@
 #include "server/e2b/cell_stream.h"
 #include "server/e2b/users.h"
 
-#define HOME "/home/user"
-
 enum {
     /* E2B waits for ever for an interrupted cell, which may be in a long call of a library's. */
     GRACE_MS = 30 * 1000
@@ -19,6 +17,11 @@ static bool is_standing(const char *id)
         if (strcmp(id, *name) == 0)
             return true;
     return false;
+}
+
+static const char *home_of(const struct e2b_call *call)
+{
+    return e2b_stand_in_home(&call->sandbox) ?: "/home/user";
 }
 
 static const char *name_of(const char *id)
@@ -91,7 +94,8 @@ static hutch_status choose_context(struct e2b_call *call, const char **out, hutc
         return HUTCH_OK;
     if (*id && !is_standing(*out))
         return no_context(id, err);
-    return error_pass(HUTCH_ERR_EXISTS, make_context(call, *out, *out, HOME, NULL, err), err);
+    return error_pass(HUTCH_ERR_EXISTS, make_context(call, *out, *out, home_of(call), NULL, err),
+                      err);
 }
 
 static bool was_stopped(const hutch_cell *cell)
@@ -155,7 +159,7 @@ static hutch_status create_context(struct e2b_call *call, hutch_error **err)
     TRY(e2b_get_text(call->body, "language", &language, err));
     TRY(e2b_get_text(call->body, "cwd", &cwd, err));
     TRY(find_language(language, &language, err));
-    TRY(make_context(call, NULL, language, *cwd ? cwd : HOME, &text, err));
+    TRY(make_context(call, NULL, language, *cwd ? cwd : home_of(call), &text, err));
     json_auto_t *context = json_loads(text, 0, NULL);
     return e2b_reply(call, 200, context_json(context), err);
 }
@@ -168,8 +172,8 @@ static hutch_status list_contexts(struct e2b_call *call, hutch_error **err)
     TRY(read_contexts(call, &contexts, err));
     for (const char *const *name = STANDING; *name; name++)
         if (!has_context(contexts, *name))
-            failed |= json_array_append_new(
-                list, json_pack("{ss ss ss}", "id", *name, "language", *name, "cwd", HOME));
+            failed |= json_array_append_new(list, json_pack("{ss ss ss}", "id", *name, "language",
+                                                            *name, "cwd", home_of(call)));
     for (size_t i = 0; i < json_array_size(contexts); i++)
         failed |= json_array_append_new(list, context_json(json_array_get(contexts, i)));
     return e2b_reply(call, 200, failed ? NULL : TAKE_PTR(list), err);

@@ -16,11 +16,26 @@ static bool has(const struct e2b_sandbox *sandbox, const char *flag)
     return json_is_true(json_object_get(sandbox->record, flag));
 }
 
+static hutch_status set_end_within_lifetime(struct e2b_sandbox *sandbox, uint64_t end,
+                                            hutch_error **err)
+{
+    if (end > json_member_count(sandbox->info, "expiresAt"))
+        return error_set(err, HUTCH_ERR_UNSUPPORTED,
+                         "the provider %s cannot extend a sandbox past a day, or its first timeout",
+                         hutch_provider_name(server.provider));
+    hutch_status status =
+        e2b_sandbox_save(sandbox, json_pack("{sI}", "killsAt", (json_int_t)end), NULL, err);
+    e2b_timers_expect(end);
+    return end <= clock_wall() ? error_pass(HUTCH_ERR_NOT_FOUND, status, err) : status;
+}
+
 /* `changes` are more for the record, whose reference it takes. */
 static hutch_status set_end(struct e2b_sandbox *sandbox, uint64_t timeout_ms, json_t *changes,
                             hutch_error **err)
 {
     json_auto_t *all = changes;
+    if (json_object_get(sandbox->record, "killsAt"))
+        return set_end_within_lifetime(sandbox, clock_wall() + timeout_ms, err);
     uint64_t pauses_at = has(sandbox, "autoPause") ? clock_wall() + timeout_ms : 0;
     if (pauses_at != json_member_count(sandbox->record, "pausesAt") &&
         json_object_set_new(all, "pausesAt", json_number_or_null(pauses_at)) < 0)

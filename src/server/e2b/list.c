@@ -131,7 +131,7 @@ static bool matches(const struct filter *filter, const json_t *info, const json_
     json_object_foreach (filter->metadata, key, value)
         if (!json_equal(value, JSON_AT(record, "metadata", key)))
             return false;
-    return (e2b_is_running(info) ? filter->running : filter->paused) &&
+    return !e2b_has_expired(record) && (e2b_is_running(info) ? filter->running : filter->paused) &&
            (int64_t)e2b_start_of(info, record) >= filter->started_after &&
            (!filter->template || strcmp(filter->template, json_member_text(record, "alias")) == 0 ||
             strcmp(filter->template, json_member_text(record, "template")) == 0);

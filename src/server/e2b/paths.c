@@ -24,6 +24,7 @@ hutch_status e2b_files_begin(struct e2b_call *call, struct e2b_files *out, hutch
                               HUTCH_FILE_OPTIONS(.user = root ?: user, .cancel = call->api.cancel),
                               root ? user ?: json_member_text(call->sandbox.info, "user") : NULL,
                               user};
+    out->home = e2b_stand_in_home(&call->sandbox);
     return user ? find_home(out, err) : HUTCH_OK;
 }
 

@@ -50,7 +50,7 @@ static hutch_status read_cwd(struct e2b_call *call, const json_t *config,
     TRY(e2b_get_text(config, "cwd", &cwd, err));
     if (*cwd == '~' && cwd[1] && cwd[1] != '/')
         return error_set(err, HUTCH_ERR_INVALID, "'cwd' cannot start at another user's home");
-    if (*cwd == '/' || *cwd == '~')
+    if (*cwd == '/' || *cwd == '~' || (*cwd && !options->user && e2b_stand_in_home(&call->sandbox)))
         options->cwd = cwd;
     else if (*cwd || (options->user &&
                       strcmp(json_member_text(call->sandbox.info, "cwd"), DEFAULT_HOME) == 0))

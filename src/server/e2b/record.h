@@ -15,6 +15,7 @@
  *   startedAt            when it was made, or last resumed. Default: the machine's createdAt
  *   timeout              as it was first given
  *   pausesAt             when it is to pause, or did. Without one, the machine has a lifetime
+ *   killsAt              when it ends, if its machine's lifetime is fixed and so only a backstop
  *   autoPause, autoResume
  *   stopsOnTimeout       an automatic pause keeps only its files
  *   wasStopped           its last pause did

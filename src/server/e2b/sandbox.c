@@ -53,7 +53,18 @@ uint64_t e2b_start_of(const json_t *info, const json_t *record)
 
 uint64_t e2b_end_of(const json_t *info, const json_t *record)
 {
-    return json_member_count(record, "pausesAt") ?: json_member_count(info, "expiresAt");
+    return json_member_count(record, "pausesAt") ?: json_member_count(record, "killsAt") ?: json_member_count(info, "expiresAt");
+}
+
+bool e2b_lifetimes_are_fixed(void)
+{
+    return strcmp(hutch_provider_name(server.provider), "kubernetes") == 0;
+}
+
+bool e2b_has_expired(const json_t *record)
+{
+    uint64_t at = json_member_count(record, "killsAt");
+    return at && at <= clock_wall();
 }
 
 uint64_t e2b_disk_size(const json_t *info)
@@ -118,7 +129,8 @@ static hutch_status take_info(struct e2b_sandbox *sandbox, json_t *info, uint64_
     struct open_sandbox *open = sandbox->open;
     json_auto_t *record = e2b_record_read(open->id, json_object_get(info, "labels"));
     LOCKED(&lock);
-    if (!record || strcmp(json_member_text(info, "name"), open->id) != 0) {
+    if (!record || e2b_has_expired(record) ||
+        strcmp(json_member_text(info, "name"), open->id) != 0) {
         unlist(open);
         return not_found(open->id, err);
     }

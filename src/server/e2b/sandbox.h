@@ -11,6 +11,10 @@ bool e2b_is_id(const char *text);
 bool e2b_is_running(const json_t *info);
 /* When it will be killed or paused, or when it was paused. */
 uint64_t e2b_end_of(const json_t *info, const json_t *record);
+/* Whether the provider can never extend a lifetime, so that the server must keep the time. */
+bool e2b_lifetimes_are_fixed(void);
+/* Whether it is past its "killsAt". It is then not found, though it may not yet be destroyed. */
+bool e2b_has_expired(const json_t *record);
 uint64_t e2b_start_of(const json_t *info, const json_t *record);
 uint64_t e2b_disk_size(const json_t *info);
 /* The info of the sandboxes of `owner`, or for NULL of all, each with its "record". */

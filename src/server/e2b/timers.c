@@ -1,15 +1,17 @@
 /* One thread pauses the sandboxes whose time is up, samples the running ones, and frees unused
  * handles. It sleeps while there are none. A sandbox that is to be killed needs no timer here: it
- * has a lifetime, which holds with no server. */
+ * has a lifetime, which holds with no server. But where lifetimes are fixed, this thread kills. */
 #include "server/e2b/sandbox.h"
 
 #include "base/clock.h"
 #include "base/thread.h"
 #include "server/e2b/volumes.h"
+#include "server/e2b/record.h"
 #include "server/report.h"
 
 enum {
-    HANDLE_IDLE_MS = 10 * 1000
+    HANDLE_IDLE_MS = 10 * 1000,
+    ORPHAN_MS = 60 * 1000, /* how soon it finds the sandboxes of a replica that has gone */
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -81,15 +83,43 @@ static hutch_status look(bool samples, hutch_error **err)
     return HUTCH_OK;
 }
 
+static hutch_status kill_if_expired(const char *machine, hutch_error **err)
+{
+    AUTO(hutch_sandbox_freep) hutch_sandbox *handle = NULL;
+    json_auto_t *info = NULL;
+    TRY(server_machine_find(machine, server.draining, &handle, err));
+    TRY(server_machine_inspect(handle, &info, err));
+    json_auto_t *record = e2b_record_of(info);
+    return e2b_has_expired(record) ? hutch_sandbox_destroy(handle, err) : HUTCH_OK;
+}
+
+static hutch_status kill_expired(hutch_error **err)
+{
+    json_auto_t *sandboxes = NULL;
+    e2b_timers_expect(clock_wall() + ORPHAN_MS);
+    TRY(e2b_sandboxes_list(NULL, false, &sandboxes, err));
+    size_t index;
+    json_t *info;
+    json_array_foreach (sandboxes, index, info) {
+        const json_t *record = json_object_get(info, "record");
+        if (!e2b_has_expired(record))
+            e2b_timers_expect(json_member_count(record, "killsAt") ?: HUTCH_FOREVER);
+        else if (error_pass(HUTCH_ERR_NOT_FOUND, kill_if_expired(json_member_text(info, "id"), err),
+                            err))
+            report_failure("sweep", err);
+    }
+    return HUTCH_OK;
+}
+
 static void *keep_time(void *unused)
 {
-    bool can_pause = hutch_provider_capabilities(server.provider) & HUTCH_CAN_PAUSE;
     for (uint64_t sample_at = 0; await_round();) {
         hutch_error *err = NULL;
         bool samples = clock_wall() >= sample_at;
         if (samples)
             sample_at = clock_wall() + SAMPLE_MS;
-        bool failed = can_pause && look(samples, &err) != HUTCH_OK;
+        bool failed =
+            (e2b_lifetimes_are_fixed() ? kill_expired(&err) : look(samples, &err)) != HUTCH_OK;
         if (failed)
             report_failure("sweep", &err);
         volume_boxes_trim(false);

@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "server/e2b/template_store.h"
 #include "wire/encoding.h"
 
 hutch_status e2b_user_of(struct e2b_call *call, const char **out, hutch_error **err)
@@ -13,8 +14,9 @@ hutch_status e2b_user_of(struct e2b_call *call, const char **out, hutch_error **
         const char *text = buffer_text(&pair);
         name = arena_printf(&call->api.arena, "%.*s", (int)strcspn(text, ":"), text);
     }
-    bool is_own =
-        !name || !*name || strcmp(name, json_member_text(call->sandbox.info, "user")) == 0;
+    bool is_own = !name || !*name ||
+                  strcmp(name, json_member_text(call->sandbox.info, "user")) == 0 ||
+                  (strcmp(name, "user") == 0 && e2b_stand_in_home(&call->sandbox));
     *out = is_own ? NULL : name;
     return arena_check(&call->api.arena, err);
 }
@@ -22,4 +24,9 @@ hutch_status e2b_user_of(struct e2b_call *call, const char **out, hutch_error **
 const char *e2b_root(struct e2b_sandbox *sandbox)
 {
     return json_is_true(json_object_get(sandbox->info, "sudo")) ? "root" : NULL;
+}
+
+const char *e2b_stand_in_home(const struct e2b_sandbox *sandbox)
+{
+    return templates_can_be_built() ? NULL : json_member_text(sandbox->info, "cwd");
 }
