@@ -13,6 +13,7 @@
 #include <hutch/common.h>
 #include <hutch/container.h>
 #include <hutch/custom_runner.h>
+#include <hutch/detached.h>
 #include <hutch/devcontainer.h>
 #include <hutch/disk.h>
 #include <hutch/eval.h>

@@ -426,6 +426,35 @@ static void terminals_are_as_declared(void **state)
     hutch_terminal_free(terminal);
 }
 
+static void a_detached_command_keeps_its_stdin_for_a_later_listener(void **state)
+{
+    hutch_sandbox *sandbox = machine_create(MACHINE(.secrets = LIST("TOKEN=hidden-value")));
+    hutch_detached_options options =
+        HUTCH_DETACHED_OPTIONS(.tag = "copy", .flags = HUTCH_DETACHED_STDIN);
+    hutch_listener *listener;
+    hutch_result *result;
+    assert_ok(hutch_detached_start(sandbox, LIST("sh", "-c", "cat; printf %s-$$ $TOKEN; exit 3"),
+                                   &options, &listener, &err));
+    assert_fails(hutch_listener_wait(listener, NULL, NULL, 1, NULL, &result, &err),
+                 HUTCH_ERR_TIMEOUT, "");
+    char expected[64];
+    snprintf(expected, sizeof(expected), "in [REDACTED]-%u", hutch_listener_pid(listener));
+    hutch_listener_free(listener);
+
+    hutch_detached command = {sandbox, "copy"};
+    assert_ok(hutch_detached_listen(&command, NULL, &listener, &err));
+    assert_ok(hutch_detached_write(&command, false, "in ", 3, NULL, &err));
+    assert_ok(hutch_detached_close_stdin(&command, NULL, &err));
+    assert_hears(
+        hutch_listener_wait(listener, hear_output, NULL, HUTCH_FOREVER, NULL, &result, &err),
+        expected);
+    assert_int_equal(hutch_result_exit_code(result), 3);
+    assert_fails(hutch_detached_signal(&command, SIGKILL, NULL, &err), HUTCH_ERR_FILE_NOT_FOUND,
+                 "copy");
+    hutch_result_free(result);
+    hutch_listener_free(listener);
+}
+
 /* The sandbox; or NULL, after a refusal that has a remedy and leaves nothing. */
 static hutch_sandbox *create_if_supported(hutch_sandbox_options options)
 {
@@ -678,6 +707,7 @@ int main(void)
         MACHINE_TEST(a_watch_reports_a_modification),
         MACHINE_TEST(a_process_is_reached_from_a_second_client),
         MACHINE_TEST(a_process_lives_on_after_a_readiness_timeout),
+        MACHINE_TEST(a_detached_command_keeps_its_stdin_for_a_later_listener),
         MACHINE_TEST(pause_is_as_declared),
         MACHINE_TEST(stop_is_as_declared),
         MACHINE_TEST(snapshots_are_as_declared),

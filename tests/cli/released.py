@@ -26,6 +26,7 @@ FORMATS = {
     "layers/inventory.c": r"AT_",
     "layers/inventory.h": r"INVENTORY_",
     "protocol/changes.h": r"CHANGES_",
+    "protocol/detached.h": r"DETACHED_(?!MAX)",
     "protocol/eval.h": r"EVAL_(?!MAX)",
     "protocol/files.h": r"FILES_",
     "protocol/guest.h": r"GUEST_(?!VERSION)",

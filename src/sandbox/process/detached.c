@@ -16,7 +16,6 @@ struct hutch_listener {
     struct output output;
     bool has_ended;
 };
-DEFINE_AUTO(hutch_listener *, hutch_listener_free)
 
 static hutch_status check_tag(const char *tag, hutch_error **err)
 {

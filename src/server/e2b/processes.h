@@ -6,8 +6,6 @@
 
 #include "server/e2b/e2b.h"
 
-DEFINE_AUTO(hutch_listener *, hutch_listener_free)
-
 /* process_events.c: streams a process's events, from its start event to its end event. With
  * `owns_timeout`, a process that its timeout killed is a failure of the call. */
 hutch_status e2b_stream_process(struct e2b_call *call, hutch_listener *listener, bool owns_timeout,
