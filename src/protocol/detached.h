@@ -17,7 +17,8 @@ enum detached_action {
     DETACHED_LISTEN,
     /* AFTER -> RECORD..., each of PID, TAG and NOTE; and if there are more, the next AFTER */
     DETACHED_LIST,
-    /* TERMINAL, and DATA until the client closes it. It ends once all is written. */
+    /* TERMINAL, COUNT, and that much DATA. It ends once all is written, with no wait for a CLOSE:
+     * the last byte may make the command end. */
     DETACHED_WRITE,
     DETACHED_CLOSE_STDIN,
     DETACHED_RESIZE, /* COLUMNS, ROWS */

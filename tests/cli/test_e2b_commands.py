@@ -85,18 +85,15 @@ def test_a_tagged_process_and_its_stdin_outlive_the_server(e2b, serve):
 
 def test_a_listener_that_does_not_read_holds_up_nobody_else(e2b):
     served = e2b()
-    handle, size = served.create(), 40 << 20
-    stalled = Stream(served, handle, "Start", script(f"read go; head -c {size} /dev/zero"))
-    process = {"process": stalled.next()["start"]}
-    eager = Stream(served, handle, "Connect", process)
-    assert "start" in eager.next()
-    assert call(served, handle, "CloseStdin", process) == {}
-    assert Stream(served, handle, "Start", script("echo other")).rest()[0] == b"other\n"
-    assert len(eager.rest()[0]) == size
+    handle = served.create()
+    stalled = Stream(served, handle, "Start", script("head -c 20000000 /dev/zero; echo last"))
+    output, end = Stream(served, handle, "Connect", {"process": stalled.next()["start"]}).rest()
+    assert output.endswith(b"\0last\n") and end["exitCode"] == 0
     assert stalled.rest()[1] == "aborted"
 
     alone = Stream(served, handle, "Start", script("exec yes"))
     process = {"process": alone.next()["start"]}
+    assert Stream(served, handle, "Start", script("echo other")).rest()[0] == b"other\n"
     assert call(served, handle, "SendSignal", {**process, "signal": 9}) == {}
     assert call(served, handle, "List", {}) == {"processes": []}
     assert alone.rest()[1]["status"] == "signal: killed"
@@ -153,7 +150,8 @@ def test_a_timeout_does_not_wake_a_paused_sandbox(e2b):
     served = e2b()
     handle = served.create()
     path = f"/sandboxes/{handle['sandboxID']}"
-    Stream(served, handle, "Start", script("sleep 1000"), connect_timeout_ms="300").connection.close()
+    doomed = Stream(served, handle, "Start", script("sleep 1000"), connect_timeout_ms="300")
+    doomed.connection.close()
     assert served.http("POST", path + "/pause", {})[0] == 204
     clock = Stream(served, served.create(), "Start", script("sleep 1000"), connect_timeout_ms="400")
     assert clock.rest()[1] == "deadline_exceeded"

@@ -48,8 +48,13 @@ static hutch_status write_to(struct stream *stream, struct detached *command,
     if (input < 0)
         return error_set(err, HUTCH_ERR_PRECONDITION,
                          "the stdin of process %d was not enabled, or is closed", command->pid);
+    uint64_t size = message_number(request, GUEST_TAG_COUNT);
+    if (size == 0)
+        return answer(stream);
+
     TRY(client_add(command, stream, CLIENT_WRITES, err));
     struct client *client = stream->state;
+    client->unsent = size;
     hutch_status status =
         inlet_start(&client->input, stream, fcntl(input, F_DUPFD_CLOEXEC, 0), err);
     client->input.on_closed = client_end_write;

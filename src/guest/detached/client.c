@@ -1,4 +1,5 @@
 /* The streams that wait on a detached command. */
+#include <sys/param.h>
 #include <utlist.h>
 
 #include "guest/detached/table.h"
@@ -28,13 +29,13 @@ void client_end_write(struct stream *stream)
         stream_end(stream, &(struct buffer){0}, -1);
 }
 
-static void take_input(struct client *client, const struct frame *frame)
+static void take_input(struct client *client, struct message data)
 {
     hutch_error *err = NULL;
-    if (frame->type == GUEST_CLOSE)
+    inlet_write(&client->input, data, &err);
+    client->unsent -= MIN(client->unsent, data.size);
+    if (client->unsent == 0)
         inlet_end(&client->input);
-    else if (frame->type == GUEST_DATA)
-        inlet_write(&client->input, frame->body, &err);
 
     if (err)
         stream_fail(client_remove(client), err);
@@ -45,8 +46,8 @@ static void take_input(struct client *client, const struct frame *frame)
 static void on_frame(struct stream *stream, const struct frame *frame)
 {
     struct client *client = stream->state;
-    if (client->role == CLIENT_WRITES)
-        take_input(client, frame);
+    if (client->role == CLIENT_WRITES && frame->type == GUEST_DATA)
+        take_input(client, frame->body);
     else if (frame->type == GUEST_CREDIT)
         taps_resume(client->command);
 }

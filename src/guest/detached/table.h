@@ -24,6 +24,7 @@ struct client {
         CLIENT_AWAITS_KILL,
     } role;
     struct inlet input;
+    uint64_t unsent; /* of a writer's bytes */
 };
 
 struct detached {

@@ -163,8 +163,9 @@ hutch_status hutch_detached_write(const hutch_detached *command, bool is_typed, 
 {
     AUTO(buffer_done) struct buffer fields = {0};
     message_put_number(&fields, DETACHED_TAG_TERMINAL, is_typed);
-    return ask(command, DETACHED_WRITE, &fields, &(struct client_input){data, size, -1}, cancel,
-               err);
+    message_put_number(&fields, GUEST_TAG_COUNT, size);
+    struct client_input input = {data, size, -1, .more = true};
+    return ask(command, DETACHED_WRITE, &fields, &input, cancel, err);
 }
 
 hutch_status hutch_detached_close_stdin(const hutch_detached *command, hutch_cancel *cancel,
