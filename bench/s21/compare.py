@@ -19,12 +19,11 @@ NEWER_NODE = FIXTURES / "e2b/.node/bin/node"
 CLIENTS = {"JS": [NEWER_NODE if NEWER_NODE.exists() else "node", HERE / "client.mjs"],
            "Python": [FIXTURES / "e2b-python/.venv/bin/python", "-B", HERE / "client.py"]}
 WHO = "a user" if os.geteuid() else "root"
-WARM_UP, ROUNDS, PAUSE_S, OUTPUT_BYTES = 50, 20, 0.04, 100_000_000
+WARM_UP, ROUNDS, PAUSE_S, OUTPUT_BYTES = 30, 30, 0.04, 100_000_000
 
 
 def step(client, line):
     """How long it took, and the sandbox's id."""
-    time.sleep(PAUSE_S if line == "create" else 0)
     print(line, file=client.stdin, flush=True)
     took, sandbox = client.stdout.readline().split()
     return float(took), sandbox
@@ -45,22 +44,24 @@ def row(what, times, ratio="", target=""):
 
 
 def measure(clients):
+    """Each sandbox is killed before the next turn, so a spare is replaced in the pause."""
     times = collections.defaultdict(list)
     for client in clients.values():
-        sandbox = step(client, "create")[1]
-        for _ in range(WARM_UP):
-            step(client, "command")
+        for line in ["create", "command", "command", "kill"] * WARM_UP:
+            step(client, line)
+    lasting = step(clients["Python"], "create")[1]
     for _ in range(ROUNDS):
-        yardstick, bare, shell = race(sandbox)
+        time.sleep(PAUSE_S)
+        yardstick, bare, shell = race(lasting)
         times["W"].append(yardstick)
         times["shell"].append(shell - bare)
         for name, client in clients.items():
-            step(client, "kill")
-            took, sandbox = step(client, "create")
-            times[name, "create"].append(took)
-            for _ in range(3):
+            time.sleep(PAUSE_S)
+            times[name, "create"].append(step(client, "create")[0])
+            for _ in range(2):
                 time.sleep(PAUSE_S / 2)
                 times[name, "command"].append(step(client, "command")[0])
+            step(client, "kill")
     return times
 
 
@@ -79,6 +80,7 @@ def main():
                                    ("command", "a command", "at most 1.0")):
             net = median(times[name, kind]) - median(times["shell"])
             row(f"{name}: {what}", times[name, kind], f"{net / median(times['W']):.2f}", target)
+        step(client, "create")
         row(f"{name}: 100 MB of stdout", [step(client, f"output {OUTPUT_BYTES}")[0]])
         client.communicate()
 
