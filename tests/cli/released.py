@@ -27,6 +27,7 @@ FORMATS = {
     "layers/inventory.h": r"INVENTORY_",
     "policy/credential.h": r"CREDENTIAL_",
     "protocol/changes.h": r"CHANGES_",
+    "protocol/detached.h": r"DETACHED_(?!MAX)",
     "protocol/eval.h": r"EVAL_(?!MAX)",
     "protocol/files.h": r"FILES_",
     "protocol/guest.h": r"GUEST_(?!VERSION)",
