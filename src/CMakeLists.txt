@@ -63,7 +63,8 @@ foreach(library hutch_shared hutch_static)
 endforeach()
 
 # The command line. All but its main() is a library, so that tests can reach its parsers.
-hutch_sources(sources cli mcp server server/boxd server/e2b)
+hutch_sources(sources cli mcp server server/boxd server/e2b server/e2b/envd server/e2b/network
+              server/e2b/sandboxes server/e2b/templates server/e2b/volumes)
 list(FILTER sources EXCLUDE REGEX cli/main.c)
 add_library(hutch_cli STATIC ${sources})
 target_link_libraries(hutch_cli PUBLIC hutch_static static::z m)

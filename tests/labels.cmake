@@ -11,6 +11,7 @@ set(ids_suites
     cli/isolation cli/jail cli/limits cli/loopback cli/machines cli/nesting
     cli/net_credentials cli/net_egress cli/net_previews cli/net_programs cli/owners cli/picture cli/renames
     cli/net_coding_agents
+    cli/e2b
     cli/proc cli/released cli/rescue cli/resources cli/review cli/run cli/snapshots cli/space
     cli/spares cli/store
     cli/sudo cli/sync cli/top cli/update cli/upgrade cli/work cli/work_projects cli/workloads demo)

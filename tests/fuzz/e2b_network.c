@@ -1,7 +1,7 @@
 /* The input is E2B's "network". What is accepted of it opens nothing private, sets no variable, and
  * gives the library only the headers that it names. */
 #include "policy/header_rule.h"
-#include "server/e2b/network.h"
+#include "server/e2b/network/network.h"
 #include "support/fuzz.h"
 
 static void check_policy(const json_t *network)

@@ -2,7 +2,7 @@
 
 #include "base/cancel.h"
 #include "base/clock.h"
-#include "server/e2b/sandbox.h"
+#include "server/e2b/sandboxes/sandbox.h"
 #include "wire/query.h"
 
 const char *e2b_header(const struct e2b_call *call, const char *name)

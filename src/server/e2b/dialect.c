@@ -4,10 +4,10 @@
 
 #include "base/env.h"
 #include "base/text.h"
-#include "server/e2b/handlers.h"
-#include "server/e2b/record.h"
-#include "server/e2b/sandbox.h"
-#include "server/e2b/templates.h"
+#include "server/e2b/sandboxes/handlers.h"
+#include "server/e2b/sandboxes/record.h"
+#include "server/e2b/sandboxes/sandbox.h"
+#include "server/e2b/templates/templates.h"
 #include "wire/url.h"
 
 /* A client asks this with its token, but need not. Only the token wakes a sandbox. */
@@ -187,6 +187,8 @@ static void put_variables(const char *url, const char *key, struct strv *out)
     strv_addf(out, "E2B_API_KEY=%s", key);
     for (const char *const *name = ARGS("API", "SANDBOX", "VOLUME_API"); *name; name++)
         strv_addf(out, "E2B_%s_URL=%s", *name, url);
+    /* Without TLS each stream takes a connection, and JavaScript's SDK would stall at 200. */
+    strv_add(out, "E2B_ENVD_RPC_CONNECTIONS=512");
     /* Clients make any URL that they lack from this, whose default is E2B's cloud. */
     if (url_parse(url, "http", &parts))
         strv_addf(out, "E2B_DOMAIN=%s:%s",

@@ -4,9 +4,15 @@
  *   dialect.c      tells which service a request is for, and finds its route
  *   call.c         authenticates a call, and words its failure
  *   body.c         reads requests; reply.c sends replies
- *   sandbox.c      finds a sandbox, and keeps its handle; record.c stores what is E2B's own
- *   create.c       makes one; lifecycle.c pauses, resumes and kills it; timers.c does so on time
- *   list.c         describes them; metrics.c samples them */
+ *   transfer.h     moves a file's bytes between a call and any box
+ *   users.c        whom a call into a sandbox acts as
+ *   sandboxes/     their lives, records, timers, metrics, snapshots and forks
+ *   templates/     what they start from, and the builds of that
+ *   network/       their traffic out, and secrets
+ *   volumes/       volumes and their contents
+ *   envd/          processes and files
+ *   ports.c        passes visits to a sandbox's own servers
+ *   interpreter.c  cells and contexts; cell_stream.c sends a cell's lines */
 #pragma once
 
 #include "server/grants.h"

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "server/dialect.h"
-#include "server/e2b/plan.h"
-#include "server/e2b/sandbox.h"
+#include "server/e2b/sandboxes/plan.h"
+#include "server/e2b/sandboxes/sandbox.h"
 #include "wire/url.h"
 
 #define TRAFFIC_HEADER "e2b-traffic-access-token"

@@ -2,7 +2,7 @@
 
 #include <strings.h>
 
-#include "server/e2b/template_store.h"
+#include "server/e2b/templates/template_store.h"
 #include "wire/encoding.h"
 
 hutch_status e2b_user_of(struct e2b_call *call, const char **out, hutch_error **err)
