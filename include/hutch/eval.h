@@ -65,7 +65,8 @@ typedef struct hutch_eval_options {
     const char *const *env; /* NAME=VALUE, for this cell only */
     /* Counts the wait for earlier cells too. Default: 120 s; or HUTCH_FOREVER. */
     uint64_t timeout_ms;
-    /* How long an interrupted cell may go on before its interpreter is killed. Default: 5 s. */
+    /* How long an interrupted cell may go on before its interpreter is killed. Default: 5 s.
+     * With HUTCH_FOREVER, a cancel interrupts it and fails at once, with HUTCH_ERR_CANCELLED. */
     uint64_t grace_ms;
     uint64_t max_output_bytes; /* kept of each stream, half from each end; default: 1 MiB */
     /* These are called in order, on the caller's thread. Output is valid UTF-8, and returning false

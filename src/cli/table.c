@@ -6,6 +6,8 @@
 
 #include "base/buffer.h"
 #include "base/clock.h"
+#include "base/reserved.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli/args.h"
 
@@ -65,7 +67,8 @@ void table_add_pairs(struct table *table, const json_t *object, const char *key)
     const char *name;
     json_t *value;
     json_object_foreach (json_object_get(object, key), name, value)
-        buffer_printf(&text, "%s%s=%s", text.size ? "," : "", name, json_string_value(value));
+        if (!text_starts_with(name, OWN_LABEL) || !strchr(name, '.')) /* a piece of a record */
+            buffer_printf(&text, "%s%s=%s", text.size ? "," : "", name, json_string_value(value));
     strv_add(&table->cells, text.size ? text.data : "-");
     table->cells.failed |= text.failed;
 }

@@ -62,3 +62,23 @@ def test_much_output_arrives_whole_and_in_order(e2b):
     assert "".join(line.get("text", "") for line in lines) == "".join(
         str(i) * 2000 + "\n" for i in range(300))
     connection.close()
+
+
+def test_a_cell_that_will_not_stop_survives_a_pause(e2b):
+    served = e2b()
+    handle = served.create()
+    box = f"/sandboxes/{handle['sandboxID']}"
+    connection, lines = start(served, handle, """if True:
+        import os, signal, time
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        print(x := 7)
+        while not os.path.exists("go"): time.sleep(0.01)""")
+    eventually(lambda: next(lines).get("text", "").startswith("7"), "the cell prints")
+    assert served.http("POST", box + "/pause")[0] == 204
+    eventually(lambda: "interpreter.Execute" in served.server.log.read_text(), "its call ends")
+    connection.close()
+    served.http("POST", box + "/connect", {})
+    served.hutch.inside(handle["sandboxID"], "touch go")
+    connection, lines = start(served, handle, "x")
+    assert [line["text"] for line in lines if line["type"] == "result"] == ["7"]
+    connection.close()

@@ -7,6 +7,7 @@ import pytest
 
 from harness import PATIENCE, eventually
 from serving import field, frame
+from test_e2b_templates import Build
 
 STAT = "/filesystem.Filesystem/Stat"
 START = "/process.Process/Start"
@@ -140,3 +141,35 @@ def test_a_slow_client_holds_up_nobody(e2b, sent):
                      "Content-Length: 99\r\n\r\n".encode() + sent)
         assert served.http("POST", box + "/pause")[0] == 204
         assert served.http("DELETE", box)[0] == 204
+
+
+def test_getting_ready_is_no_part_of_the_timeout(e2b, runs_images):
+    served = e2b()
+    assert Build(served).start(readyCmd='[ -z "$SLOW" ] || sleep 1.2').failure() is None
+    handle = served.create(templateID="app", timeout=1, envVars={"SLOW": "yes"})
+    eventually(lambda: state(served, handle) is None, "its timeout passes")
+
+
+def test_one_that_cannot_start_again_stays_paused(e2b, runs_images):
+    served = e2b()
+    build = Build(served).start(startCmd="mkdir ~/once && touch /dev/shm/up && sleep 600",
+                                readyCmd="test -e /dev/shm/up")
+    assert build.failure() is None
+    handle = served.create(templateID="app")
+    box = f"/sandboxes/{handle['sandboxID']}"
+    assert served.http("POST", box + "/pause", {"memory": False})[0] == 204
+    assert served.http("POST", box + "/connect", {})[0] == 500
+    assert state(served, handle) == "paused"
+    assert served.hutch.json("inspect", handle["sandboxID"], "--json")["expiresAt"] is None
+
+
+def test_one_with_all_the_metadata_that_fits_still_pauses_and_resumes(e2b):
+    served = e2b()
+    for size in range(48000, 47000, -5):
+        status, handle = served.http("POST", "/v2/sandboxes",
+                                     {"templateID": "base", "metadata": {"a": "b" * size}})
+        if status == 201:
+            break
+    box = f"/sandboxes/{handle['sandboxID']}"
+    assert [served.http("POST", box + path, {})[0] for path in ("/pause", "/connect")] == [204, 201]
+    assert "bbbb" not in served.hutch.ok("ls")

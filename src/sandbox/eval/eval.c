@@ -95,7 +95,7 @@ static hutch_status await_end(struct call *call, hutch_cell *cell, struct frame 
         const bool *closed = cell->output.closed;
         if (is_cancelled || !(closed[HUTCH_STREAM_STDOUT] || closed[HUTCH_STREAM_STDERR]))
             status = call_next(call, patience.give_up, is_cancelled ? NULL : cancel, end, err);
-        if (status == HUTCH_ERR_CANCELLED && !is_cancelled) {
+        if (status == HUTCH_ERR_CANCELLED && !is_cancelled && options->grace_ms != HUTCH_FOREVER) {
             error_clear(err);
             client_send(call->client, GUEST_KILL, 0, NULL);
             is_cancelled = true;

@@ -3,11 +3,6 @@
 #include "server/e2b/cell_stream.h"
 #include "server/e2b/users.h"
 
-enum {
-    /* E2B waits for ever for an interrupted cell, which may be in a long call of a library's. */
-    GRACE_MS = 30 * 1000
-};
-
 /* E2B starts these with the sandbox. Here each starts on first use, and is listed meanwhile. */
 #define STANDING ARGS("python", "javascript")
 
@@ -120,7 +115,8 @@ static hutch_status run_cell(struct e2b_call *call, const char *code,
     return HUTCH_OK;
 }
 
-/* The client has the timeout: when that passes, it disconnects. */
+/* The client has the timeout: when that passes, it disconnects. As on E2B, the interpreter is not
+ * killed for being slow to stop: it may be in a long call of a library's, or be paused. */
 static hutch_status execute(struct e2b_call *call, hutch_error **err)
 {
     AUTO(strv_done) struct strv env = {0};
@@ -128,7 +124,7 @@ static hutch_status execute(struct e2b_call *call, hutch_error **err)
     AUTO(hutch_cell_freep) hutch_cell *cell = NULL;
     hutch_eval_options options =
         HUTCH_EVAL_OPTIONS(.flags = HUTCH_EVAL_EXISTING | HUTCH_EVAL_NO_CAPTURE,
-                           .timeout_ms = HUTCH_FOREVER, .grace_ms = GRACE_MS,
+                           .timeout_ms = HUTCH_FOREVER, .grace_ms = HUTCH_FOREVER,
                            .cancel = call->api.cancel);
     const char *code = NULL;
     TRY(e2b_get_text(call->body, "code", &code, err));

@@ -58,11 +58,13 @@ hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64
     hutch_sandbox_options *options = &plan->machine.options;
     bool pauses = json_is_true(json_object_get(plan->record, "autoPause"));
     const char *deadline = pauses ? "pausesAt" : e2b_lifetimes_are_fixed() ? "killsAt" : NULL;
-    uint64_t end = clock_wall() + timeout_ms;
+    bool is_starting = json_object_get(plan->record, "ready");
+    uint64_t life_ms = timeout_ms + (is_starting ? READY_MS : 0), end = clock_wall() + life_ms;
     AUTO(strv_done) struct strv labels = {0}, env = {0};
     if (!*plan->id)
         TRY(io_random_hex(plan->id, sizeof(plan->id), err));
     if (json_object_set_new(plan->record, "timeout", json_integer((json_int_t)timeout_ms)) < 0 ||
+        (is_starting && json_object_set_new(plan->record, "isStarting", json_true()) < 0) ||
         (deadline && json_object_set_new(plan->record, deadline, json_number_or_null(end)) < 0))
         return error_no_memory(err);
     TRY(e2b_record_write(plan->id, plan->record, &labels, err));
@@ -75,8 +77,7 @@ hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64
 
     options->size = sizeof(*options);
     options->name = plan->id;
-    options->lifetime_ms =
-        pauses ? HUTCH_FOREVER : MAX(timeout_ms, deadline ? FIXED_LIFETIME_MS : 1);
+    options->lifetime_ms = pauses ? HUTCH_FOREVER : MAX(life_ms, deadline ? FIXED_LIFETIME_MS : 1);
     options->env = strv_list(&env);
     options->allow = plan->allow.count ? strv_list(&plan->allow) : NULL;
     options->credentials = plan->credentials.count ? strv_list(&plan->credentials) : NULL;
@@ -92,9 +93,20 @@ hutch_status e2b_plan_start(struct e2b_call *call, struct e2b_plan *plan, uint64
     return destroy_if_failed(out, e2b_network_settle(out, err));
 }
 
+/* A client that gave up may ask again with its Idempotency-Key, or may have done so already. */
 hutch_status e2b_plan_await(struct e2b_call *call, struct e2b_sandbox *sandbox, hutch_error **err)
 {
-    return destroy_if_failed(sandbox, e2b_template_await(sandbox, call->api.cancel, err));
+    if (!json_object_get(sandbox->record, "isStarting") || !e2b_is_running(sandbox->info))
+        return HUTCH_OK;
+    hutch_status status = e2b_template_await(sandbox, call->api.cancel, err);
+    if (status == HUTCH_ERR_CANCELLED && json_object_get(sandbox->record, "request"))
+        return status;
+    TRY(destroy_if_failed(sandbox, status));
+    status = e2b_sandbox_lock(sandbox, err);
+    if (status == HUTCH_OK)
+        status = e2b_sandbox_begin_timeout(sandbox, err);
+    e2b_sandbox_unlock(sandbox);
+    return status;
 }
 
 hutch_status e2b_plan_make(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,
@@ -175,7 +187,7 @@ static hutch_status replay(struct e2b_call *call, const struct e2b_plan *plan, h
                     json_object_get(call->sandbox.record, "request")))
         return error_set(err, HUTCH_ERR_CONFLICT,
                          "that Idempotency-Key was used with other parameters");
-    return HUTCH_OK;
+    return e2b_plan_await(call, &call->sandbox, err);
 }
 
 static hutch_status create_once(struct e2b_call *call, struct e2b_plan *plan, uint64_t timeout_ms,

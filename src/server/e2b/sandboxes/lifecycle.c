@@ -74,21 +74,43 @@ hutch_status e2b_sandbox_pause(struct e2b_sandbox *sandbox, bool keeps_memory, h
                             NULL, err);
 }
 
+static hutch_status boot(struct e2b_sandbox *sandbox, hutch_cancel *cancel, hutch_error **err)
+{
+    json_auto_t *info = NULL;
+    TRY(hutch_sandbox_start(sandbox->handle, err));
+    hutch_status status = server_machine_start_main(sandbox->handle, &info, err);
+    if (status == HUTCH_OK)
+        status = e2b_template_await(sandbox, cancel, err);
+    if (status != HUTCH_OK)
+        hutch_sandbox_stop(sandbox->handle, NULL);
+    return status;
+}
+
+/* One that does not get ready stays paused, and so is not killed at the timeout. */
 hutch_status e2b_sandbox_resume(struct e2b_sandbox *sandbox, uint64_t timeout_ms,
                                 hutch_cancel *cancel, hutch_error **err)
 {
     bool boots = strcmp(json_member_text(sandbox->info, "state"), "stopped") == 0;
     if (json_member_count(sandbox->info, "expiresAt"))
         TRY(hutch_sandbox_renew(sandbox->handle, HUTCH_FOREVER, 0, err));
-    TRY(boots ? hutch_sandbox_start(sandbox->handle, err)
-              : hutch_sandbox_resume(sandbox->handle, err));
-    TRY(set_end(sandbox, timeout_ms,
-                json_pack("{sI sn}", "startedAt", (json_int_t)clock_wall(), "wasStopped"), err));
-    if (!boots)
+    hutch_status status =
+        boots ? boot(sandbox, cancel, err) : hutch_sandbox_resume(sandbox->handle, err);
+    if (status != HUTCH_OK) {
+        keep_for_retention(sandbox, NULL);
+        return status;
+    }
+    return set_end(
+        sandbox, timeout_ms,
+        json_pack("{sI sn sn}", "startedAt", (json_int_t)clock_wall(), "wasStopped", "isStarting"),
+        err);
+}
+
+hutch_status e2b_sandbox_begin_timeout(struct e2b_sandbox *sandbox, hutch_error **err)
+{
+    if (!has(sandbox, "isStarting") || !e2b_is_running(sandbox->info))
         return HUTCH_OK;
-    json_auto_t *info = NULL;
-    TRY(server_machine_start_main(sandbox->handle, &info, err));
-    return e2b_template_await(sandbox, cancel, err);
+    return set_end(sandbox, json_member_count(sandbox->record, "timeout"),
+                   json_pack("{sn}", "isStarting"), err);
 }
 
 static hutch_status resize(struct e2b_call *call, bool reboots, hutch_error **err)

@@ -4,6 +4,10 @@
 
 #include "server/e2b/e2b.h"
 
+enum {
+    READY_MS = 10 * 60 * 1000 /* for a ready command to pass. It is no part of the timeout */
+};
+
 /* Start one as {0}. Text that it points to must last as long as the call. */
 struct e2b_plan {
     char id[E2B_ID_SIZE]; /* default: a random one */

@@ -6,8 +6,19 @@
 
 enum {
     PIECE = 1000, /* a label has 1,024 bytes */
-    MAX_PIECES = 48,
+    MAX_GIVEN = 48 * PIECE,
+    MAX_PIECES = 50, /* leaves room for what later changes add, so that those cannot fail */
 };
+
+static size_t given_size(const json_t *record)
+{
+    json_auto_t *given = json_copy((json_t *)record);
+    for (const char *const *key =
+             ARGS("startedAt", "pausesAt", "killsAt", "wasStopped", "retention", "isStarting");
+         *key; key++)
+        json_object_del(given, *key);
+    return json_dumpb(given, NULL, 0, JSON_COMPACT | JSON_ENSURE_ASCII);
+}
 
 hutch_status e2b_record_write(const char *id, const json_t *record, struct strv *labels,
                               hutch_error **err)
@@ -22,10 +33,10 @@ hutch_status e2b_record_write(const char *id, const json_t *record, struct strv 
     TRY(buffer_check(&text, err));
 
     size_t count = (text.size + PIECE - 1) / PIECE;
-    if (count > MAX_PIECES)
+    if (dumped && text.size - (strlen(dumped) - given_size(record)) > MAX_GIVEN)
         return error_set(err, HUTCH_ERR_INVALID,
                          "a sandbox's metadata and network settings may have %d bytes in all",
-                         PIECE * MAX_PIECES);
+                         MAX_GIVEN);
     strv_add(labels, E2B_API_LABEL);
     strv_addf(labels, E2B_LABEL "=%s %zu", id, count);
     for (size_t i = 0; i < count; i++)

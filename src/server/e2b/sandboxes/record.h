@@ -13,6 +13,7 @@
  *   metadata
  *   request              the hash of a create that had an Idempotency-Key
  *   startedAt            when it was made, or last resumed. Default: the machine's createdAt
+ *   isStarting           it has yet to pass its first ready command
  *   timeout              as it was first given
  *   pausesAt             when it is to pause, or did. Without one, the machine has a lifetime
  *   killsAt              when it ends, if its machine's lifetime is fixed and so only a backstop

@@ -241,7 +241,7 @@ hutch_status e2b_sandbox_open(struct e2b_call *call, const char *id, hutch_error
     return open_own(call, id, 0, err);
 }
 
-static void unlock(struct e2b_sandbox *sandbox)
+void e2b_sandbox_unlock(struct e2b_sandbox *sandbox)
 {
     if (sandbox->is_locked)
         pthread_mutex_unlock(&sandbox->open->changing);
@@ -251,6 +251,14 @@ static void unlock(struct e2b_sandbox *sandbox)
 hutch_status e2b_sandbox_lock(struct e2b_sandbox *sandbox, hutch_error **err)
 {
     pthread_mutex_lock(&sandbox->open->changing);
+    sandbox->is_locked = true;
+    return e2b_sandbox_refresh(sandbox, err);
+}
+
+hutch_status e2b_sandbox_try_lock(struct e2b_sandbox *sandbox, hutch_error **err)
+{
+    if (pthread_mutex_trylock(&sandbox->open->changing) != 0)
+        return error_set(err, HUTCH_ERR_CONFLICT, "sandbox '%s' is being changed", sandbox->id);
     sandbox->is_locked = true;
     return e2b_sandbox_refresh(sandbox, err);
 }
@@ -272,7 +280,7 @@ void e2b_sandbox_done(struct e2b_sandbox *sandbox)
     struct open_sandbox *open = sandbox->open;
     if (!open)
         return;
-    unlock(sandbox);
+    e2b_sandbox_unlock(sandbox);
     json_decref(TAKE_PTR(sandbox->info));
     json_decref(TAKE_PTR(sandbox->record));
 

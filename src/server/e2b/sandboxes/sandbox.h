@@ -31,11 +31,14 @@ hutch_status e2b_sandbox_open(struct e2b_call *call, const char *id, hutch_error
 hutch_status e2b_sandbox_refresh(struct e2b_sandbox *sandbox, hutch_error **err);
 /* For one that was destroyed: its handle goes once it is let go. */
 void e2b_sandbox_forget(struct e2b_sandbox *sandbox);
+void e2b_sandbox_unlock(struct e2b_sandbox *sandbox);
 void e2b_sandbox_done(struct e2b_sandbox *sandbox);
 
 /* Holds off other changes, and new traffic, until it is let go. It is read again. */
 hutch_status e2b_sandbox_lock(struct e2b_sandbox *sandbox, hutch_error **err);
-/* e2b_sandbox_open, and then that. */
+/* The same, but HUTCH_ERR_CONFLICT if it would have to wait. */
+hutch_status e2b_sandbox_try_lock(struct e2b_sandbox *sandbox, hutch_error **err);
+/* e2b_sandbox_open, and then e2b_sandbox_lock. */
 hutch_status e2b_sandbox_open_locked(struct e2b_call *call, const char *id, hutch_error **err);
 /* For one that is locked: sets members of its record, and takes the reference to `changes`. Null
  * removes a member. `update` is what else to change in the same step, less labels; or NULL. */
@@ -54,11 +57,13 @@ bool e2b_sandbox_is_lost(struct e2b_sandbox *sandbox, hutch_status status);
 /* Frees the handles that have been unused for `idle_ms`, and returns whether any is left. */
 bool e2b_sandboxes_trim(uint64_t idle_ms);
 
-/* lifecycle.c. Both take one that is locked. */
+/* lifecycle.c. Each takes one that is locked. */
 
 hutch_status e2b_sandbox_pause(struct e2b_sandbox *sandbox, bool keeps_memory, hutch_error **err);
 hutch_status e2b_sandbox_resume(struct e2b_sandbox *sandbox, uint64_t timeout_ms,
                                 hutch_cancel *cancel, hutch_error **err);
+/* For one that has just passed its first ready command. */
+hutch_status e2b_sandbox_begin_timeout(struct e2b_sandbox *sandbox, hutch_error **err);
 
 /* timers.c */
 

@@ -11,6 +11,7 @@
 
 enum {
     HANDLE_IDLE_MS = 10 * 1000,
+    RETRY_MS = 250,
     ORPHAN_MS = 60 * 1000, /* how soon it finds the sandboxes of a replica that has gone */
 };
 
@@ -54,7 +55,12 @@ static hutch_status pause_if_overdue(const char *id, hutch_error **err)
 {
     AUTO(e2b_sandbox_done) struct e2b_sandbox sandbox = {0};
     TRY(e2b_sandbox_find(id, server.draining, &sandbox, err));
-    TRY(e2b_sandbox_lock(&sandbox, err));
+    /* Its lock may be held for as long as a ready command takes, and others must not wait. */
+    hutch_status status = e2b_sandbox_try_lock(&sandbox, err);
+    if (status == HUTCH_ERR_CONFLICT)
+        e2b_timers_expect(clock_wall() + RETRY_MS);
+    if (status != HUTCH_OK)
+        return error_pass(HUTCH_ERR_CONFLICT, status, err);
     if (!is_overdue(sandbox.info, sandbox.record))
         return HUTCH_OK;
     bool stops = json_is_true(json_object_get(sandbox.record, "stopsOnTimeout"));

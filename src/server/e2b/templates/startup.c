@@ -17,7 +17,6 @@
 #define PORT_TEST_END ")\" ]"
 
 enum {
-    READY_MS = 10 * 60 * 1000,
     FIRST_PAUSE_MS = 10,
     LONGEST_PAUSE_MS = 500,
 };
