@@ -9,6 +9,7 @@ FUZZ_SECONDS ?= 60
 FUZZ_TARGETS ?=
 THREAD_SUITES ?= $(addprefix api/,actions agents boxd changes client exec files handles keys \
     process proxies review routes sandbox terminal) \
+    $(addprefix cli/,e2b e2b_commands e2b_ports e2b_sandboxes e2b_templates e2b_volumes) \
     $(addprefix cli/,gateway mcp node_genkit node_sandbox sdk serve)
 VM_STEPS ?= vm-root vm-tester vm-network vm-power
 PREFIX ?= /usr/local
@@ -114,7 +115,7 @@ test-threads: all node fixtures
 	cmake -S . -B $(BUILD)-threads -G Ninja -DHUTCH_SANITIZE=thread
 	cmake --build $(BUILD)-threads --target hutch hutch-main hutch-engine \
 	    programs-runtime unit-host api-conformance $(subst /,-,$(filter api/%,$(THREAD_SUITES)))
-	cp $(addprefix $(BUILD)/bin/hutch-,keeper guest tether image) $(BUILD)-threads/bin
+	cp $(addprefix $(BUILD)/bin/hutch-,keeper guest tether image injector) $(BUILD)-threads/bin
 	TSAN_OPTIONS=halt_on_error=1 ctest --test-dir $(BUILD)-threads --output-on-failure -j $(JOBS) \
 	    -R "^(unit/host|api/conformance:boxd|$$(echo $(THREAD_SUITES) | tr ' ' '|'))$$"
 
