@@ -114,7 +114,7 @@ void network_describe(const struct network *network, struct buffer *out)
         buffer_printf(out, "none: only the box's own loopback");
     else if (egress->policy.network == HUTCH_NETWORK_LIST || count)
         buffer_printf(out, "an allow list of %zu %s", count, count == 1 ? "entry" : "entries");
-    if (policy_denies(&egress->policy, 0))
+    if (policy_has_denial(&egress->policy))
         buffer_printf(out, ", which denies some addresses");
     if (egress->policy.network != HUTCH_NETWORK_NONE && egress->redirect.raw < 0)
         buffer_printf(out, "; connect() always succeeds, for want of nft_log or nfnetlink_log");

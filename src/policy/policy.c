@@ -71,10 +71,25 @@ static struct range range_of(const struct rule *rule)
     return (struct range){rule->address, rule->prefix};
 }
 
+static bool is_in_closed_range(const struct rule *rule)
+{
+    unsigned widest = widest_opener(rule->address, false);
+    return widest && rule->prefix >= widest;
+}
+
+bool policy_has_denial(const struct policy *policy)
+{
+    for (size_t i = 0; i < policy->count; i++)
+        if (policy->rules[i].is_denial)
+            return true;
+    return false;
+}
+
 bool policy_denies(const struct policy *policy, uint32_t address)
 {
     for (const struct rule *rule = policy->rules; rule != policy->rules + policy->count; rule++)
-        if (rule->is_denial && (!address || range_contains(range_of(rule), address)))
+        if (rule->is_denial &&
+            (address ? range_contains(range_of(rule), address) : !is_in_closed_range(rule)))
             return true;
     return false;
 }
@@ -124,8 +139,7 @@ bool policy_admits(const struct policy *policy, enum reach reach, const char *na
 
 static bool opens_closed(const struct rule *rule)
 {
-    unsigned widest = widest_opener(rule->address, false);
-    return *rule->name ? rule->is_private : widest && rule->prefix >= widest;
+    return *rule->name ? rule->is_private : is_in_closed_range(rule);
 }
 
 static bool holds_range(const struct rule *outer, const struct rule *inner)

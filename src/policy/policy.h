@@ -76,7 +76,9 @@ bool policy_allows_name(const struct policy *policy, const char *name, uint16_t 
 /* Whether an address of that reach may be used under this name. */
 bool policy_admits(const struct policy *policy, enum reach reach, const char *name, uint16_t port);
 
-/* Whether a deny: entry has the address. For 0, an unknown one, any such entry may. */
+bool policy_has_denial(const struct policy *policy);
+/* Whether a deny: entry has the address. For 0, an unknown one, any such entry may, unless it
+ * denies only what is closed anyway. */
 bool policy_denies(const struct policy *policy, uint32_t address);
 
 /* Whether `policy` allows nothing that `limit` does not. */

@@ -100,6 +100,16 @@ def test_a_denied_address_is_not_reached_by_name(hutch, machines, asked):
     assert asked() == ["GET http://blob.test/"]
 
 
+def test_denying_a_closed_range_leaves_names_to_the_proxy(hutch, machines, asked):
+    box = machines("--network", "all", "--allow", "deny:10.0.0.0/8", "--allow",
+                   "deny:192.168.1.0/24", env=BEHIND)
+    script = "for host in far.test private.test wiki.corp; do curl -s $host; done; true"
+    assert hutch.inside(box, script) == "hello far.test"
+    hutch.ok("network", "set", box, "--network", "all", "--allow", "deny:10.0.0.0/7", env=BEHIND)
+    assert hutch.inside(box, script) == ""
+    assert asked() == ["GET http://far.test/"]
+
+
 def test_no_proxy_and_other_ports_go_directly(hutch, machines, asked):
     box = machines(env={**BEHIND, "NO_PROXY": "::1, .pkg.test,git.test:80,203.0.113.11/32"})
     hutch.inside(box, "curl -fsS pkg.test a.pkg.test git.test blob.test 203.0.113.11")

@@ -25,7 +25,7 @@ hutch_status kube_check_policy(struct message record, hutch_error **err)
 {
     AUTO(policy_done) struct policy policy = {0};
     TRY(policy_read(&policy, record, err));
-    if (policy_denies(&policy, 0))
+    if (policy_has_denial(&policy))
         return kube_refuse("denying an address", "allow the others with a list", err);
     for (size_t i = 0; i < policy.count; i++)
         if (*policy.rules[i].name)
