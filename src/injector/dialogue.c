@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "policy/header_rule.h"
+
 enum {
     MAX_REPORTED = 100 /* bytes of a method and a path */
 };
@@ -21,6 +23,12 @@ bool dialogue_is_revoked(const struct dialogue *dialogue)
     MESSAGE_FOREACH (credential, message_of(dialogue->credentials), RECORD_CREDENTIAL)
         if (strv_search(&dialogue->used, message_string(credential, CREDENTIAL_NAME)) &&
             !dialogue_may_use(dialogue, credential))
+            return true;
+
+    struct message rule =
+        header_rule_find(message_of(dialogue->credentials), dialogue->host, dialogue->port);
+    for (size_t i = 0; i < dialogue->ruled.count; i++)
+        if (!header_rule_sets(rule, dialogue->ruled.items[i]))
             return true;
     return false;
 }
@@ -68,6 +76,7 @@ void dialogue_done(struct dialogue *dialogue)
     buffer_done(&dialogue->to_server);
     strv_done(&dialogue->echoes);
     strv_done(&dialogue->used);
+    strv_done(&dialogue->ruled);
 }
 
 void put_replaced(struct buffer *out, const char *text, const char *from, const char *to)

@@ -54,6 +54,7 @@ struct dialogue {
     struct buffer to_client, to_server;
     struct strv echoes; /* echoes.h */
     struct strv used;   /* the names of the credentials that it has sent */
+    struct strv ruled;  /* the names of the headers that a rule has set */
     struct request request;
     struct response response;
     bool is_websocket;
@@ -68,7 +69,8 @@ hutch_status dialogue_take_requests(struct dialogue *dialogue);
 /* `data` is empty at the end of the stream. */
 hutch_status dialogue_take_response(struct dialogue *dialogue, struct slice data);
 
-/* Whether it has sent a credential that is no longer for its host. */
+/* Whether it has sent a credential that is no longer for its host, or a header that its host's
+ * rule no longer sets. */
 bool dialogue_is_revoked(const struct dialogue *dialogue);
 void dialogue_done(struct dialogue *dialogue);
 

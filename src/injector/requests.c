@@ -114,15 +114,26 @@ static bool is_dropped(const struct request *request, const char *name)
            (!strcasecmp(name, "Upgrade") && !request->asks_websocket);
 }
 
-static void put_ruled_headers(const struct http_head *head, struct message rule, struct buffer *out)
+static void remember(struct strv *names, const char *name)
 {
+    if (!strv_search(names, name)) {
+        strv_add(names, name);
+        strv_sort(names);
+    }
+}
+
+static void put_ruled_headers(struct dialogue *dialogue, struct message rule, struct buffer *out)
+{
+    const struct http_head *head = dialogue->request.head;
     MESSAGE_FOREACH (header, rule, CREDENTIAL_HEADER) {
         const char *name = message_string(header, CREDENTIAL_NAME);
         const char *value = message_string(header, CREDENTIAL_VALUE);
         const char *expected = message_string(header, CREDENTIAL_PLACEHOLDER);
         if (value && (!expected || (http_head_count(head, name) == 1 &&
-                                    strcmp(http_head_get(head, name), expected) == 0)))
+                                    strcmp(http_head_get(head, name), expected) == 0))) {
             buffer_printf(out, "%s: %s\r\n", name, value);
+            remember(&dialogue->ruled, name);
+        }
     }
 }
 
@@ -143,7 +154,7 @@ static void put_head(struct dialogue *dialogue, struct uses *uses, struct buffer
             put_values(out, field.value, uses, false);
         buffer_append(out, "\r\n", 2);
     }
-    put_ruled_headers(request->head, uses->rule, out);
+    put_ruled_headers(dialogue, uses->rule, out);
     buffer_printf(out, "Accept-Encoding: identity\r\n%s\r\n",
                   request->asks_websocket ? "Connection: Upgrade\r\n"
                   : dialogue->is_last     ? "Connection: close\r\n"
@@ -217,16 +228,15 @@ static hutch_status send_head(struct dialogue *dialogue)
                                "the headers are over 256 KiB with the values in them");
 
     for (const struct use *use = uses.all; use < uses.all + uses.count; use++) {
-        if (use->is_found && !strv_search(&dialogue->used, use->name)) {
-            strv_add(&dialogue->used, use->name);
-            strv_sort(&dialogue->used);
-        }
-        if (use->is_found)
+        if (use->is_found) {
+            remember(&dialogue->used, use->name);
             dialogue_report_request(dialogue, use->name, NULL);
+        }
     }
     if (message_has(uses.rule, CREDENTIAL_HEADER))
         dialogue_report_request(dialogue, message_string(uses.rule, CREDENTIAL_NAME), NULL);
     TRY(strv_check(&dialogue->used, NULL));
+    TRY(strv_check(&dialogue->ruled, NULL));
     buffer_append(&dialogue->to_server, head.data, head.size);
     dialogue->request.stage = dialogue->request.has_body ? REQUEST_BODY : REQUEST_SENT;
     return HUTCH_OK;

@@ -137,12 +137,22 @@ hutch_status header_rule_put(struct buffer *out, const char *entry, hutch_error 
     return HUTCH_OK;
 }
 
-bool header_rule_has(struct message rule, const char *name)
+static struct message find_header(struct message rule, const char *name)
 {
     MESSAGE_FOREACH (header, rule, CREDENTIAL_HEADER)
         if (strcasecmp(message_string(header, CREDENTIAL_NAME) ?: "", name) == 0)
-            return true;
-    return false;
+            return header;
+    return (struct message){0};
+}
+
+bool header_rule_has(struct message rule, const char *name)
+{
+    return find_header(rule, name).size;
+}
+
+bool header_rule_sets(struct message rule, const char *name)
+{
+    return message_has(find_header(rule, name), CREDENTIAL_VALUE);
 }
 
 static const char *name_of(struct message credential)

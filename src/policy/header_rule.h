@@ -17,6 +17,7 @@ static inline bool is_header_rule(const char *text)
 hutch_status header_rule_put(struct buffer *out, const char *entry, hutch_error **err);
 /* Whether the rule sets or removes that header. */
 bool header_rule_has(struct message rule, const char *name);
+bool header_rule_sets(struct message rule, const char *name);
 
 /* The one rule of `record` that applies to a host; empty if none does. */
 struct message header_rule_find(struct message record, const char *host, uint16_t port);

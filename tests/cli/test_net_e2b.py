@@ -68,3 +68,40 @@ def test_an_update_cuts_only_what_it_denies_or_has_a_new_rule_for(served):
     assert held_after(rules=rules) == ["blob.test", "ok.test", "pkg.test"]
     assert held_after(rules=rules, denyOut=[CDN]) == ["blob.test"]
     assert held_after(allow_internet_access=False) == []
+
+
+def test_deleting_a_secret_cuts_the_connections_that_used_it(served):
+    names = "ok", "other"
+    for name in names:
+        served.http("POST", "/secrets", {"name": name, "value": f"the value of {name}"})
+    box = served.create(network={"rules": {
+        f"{name}.test": [{"transform": {"headers": {"X-Key": f"${{e2b.secrets.{name}}}",
+                                                    "X-Team": "blue"}}}]
+        for name in names}})["sandboxID"]
+    holder = served.hutch.start("exec", box, "--", "python3", "-c", HOLD, "ok.test", "other.test")
+
+    def held():
+        print(file=holder.stdin, flush=True)
+        return holder.stdout.readline().split()
+
+    assert held() == ["ok.test", "other.test"]
+    assert served.http("POST", "/secrets/other", {"value": "a newer value"})[0] == 200
+    assert served.http("DELETE", "/secrets/ok")[0] == 204
+    assert held() == ["other.test"]
+
+
+@pytest.mark.parametrize("first_hosts, cafile", [
+    (["pkg.test"], None), ([], "/sys/hutch/trust/bundle.pem"),
+])
+def test_a_running_program_finds_a_later_rule_s_authority(served, first_hosts, cafile):
+    rule = [{"transform": {"headers": {"X-Team": "blue"}}}]
+    box = served.create(network={"rules": dict.fromkeys(first_hosts, rule)})["sandboxID"]
+    program = served.hutch.start("exec", box, "--", "python3", "-uc", f"""
+import ssl, urllib.request
+print("up"), input()
+context = ssl.create_default_context(cafile={cafile!r})
+print(urllib.request.urlopen("https://ok.test/headers", context=context).read())""")
+    assert program.stdout.readline() == "up\n"
+    assert served.http("PUT", f"/sandboxes/{box}/network", {"rules": {"ok.test": rule}})[0] == 204
+    print(file=program.stdin, flush=True)
+    assert "X-Team: blue" in program.stdout.readline()
