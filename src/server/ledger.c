@@ -121,3 +121,10 @@ hutch_status ledger_remove(const char *path, hutch_error **err)
 {
     return calls->change(ledger_provider, LEDGER_REMOVE, path, "", err);
 }
+
+void ledger_scrub(void)
+{
+    AUTO(store_close) struct store store = STORE_INIT;
+    if (!ledger_is_shared() && store_open(&store, home, NULL) == HUTCH_OK)
+        db_shrink(&store.db);
+}

@@ -35,3 +35,5 @@ hutch_status ledger_put(const char *path, const json_t *value, hutch_error **err
 /* Never brings back one that was removed. */
 hutch_status ledger_replace(const char *path, const json_t *value, hutch_error **err);
 hutch_status ledger_remove(const char *path, hutch_error **err);
+/* Leaves no copy in the store of what was replaced or removed. It costs two syncs. */
+void ledger_scrub(void);

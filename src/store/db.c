@@ -102,7 +102,8 @@ hutch_status db_open(struct db *db, const char *home, bool must_exist, hutch_err
     if (sqlite.open_v2(db->path, &db->handle, flags, NULL) != SQLITE_OK)
         return failure(db, err);
     sqlite.busy_timeout(db->handle, BUSY_PATIENCE_MS);
-    TRY(run_script(db, "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON", err));
+    TRY(run_script(
+        db, "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA secure_delete = ON", err));
 
     uint64_t version = 0;
     TRY(read_version(db, &version, err));

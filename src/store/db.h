@@ -13,7 +13,8 @@ struct db {
 hutch_status db_open(struct db *db, const char *home, bool must_exist, hutch_error **err);
 /* Rolls back what was not committed. */
 void db_close(struct db *db);
-/* Frees the disk space that the WAL uses, if the database is open and that is possible. */
+/* Empties the WAL, if the database is open and that is possible. That frees its disk space, and
+ * leaves no copy of what was deleted or replaced. */
 void db_shrink(struct db *db);
 
 /* A parameter or a column: NULL, a number, text or bytes. */

@@ -139,7 +139,24 @@ hutch_status machines_expired(struct db *db, struct strv *ids, hutch_error **err
                     DB_ARGS(DB_NUMBER(clock_wall())), db_take_text, ids, err);
 }
 
-/* A short WAL outlasts its connection, and would keep the values of the machine's credentials. */
+static bool has_credential(struct message record, struct message wanted)
+{
+    MESSAGE_FOREACH (credential, record, RECORD_CREDENTIAL)
+        if (message_equal(credential, wanted))
+            return true;
+    return false;
+}
+
+void machines_scrub(struct db *db, struct message before, struct message after)
+{
+    MESSAGE_FOREACH (credential, before, RECORD_CREDENTIAL) {
+        if (!has_credential(after, credential)) {
+            db_shrink(db);
+            return;
+        }
+    }
+}
+
 hutch_status machines_delete(struct db *db, const char *id, hutch_error **err)
 {
     AUTO(machine_row_done) struct machine_row row = {0};
@@ -149,8 +166,7 @@ hutch_status machines_delete(struct db *db, const char *id, hutch_error **err)
     TRY(release(db, id, err));
     TRY(db_run(db, "DELETE FROM machines WHERE id = ?", DB_ARGS(DB_TEXT(id)), err));
     TRY(db_commit(db, err));
-    if (message_has(message_of(&row.record), RECORD_CREDENTIAL))
-        db_shrink(db);
+    machines_scrub(db, message_of(&row.record), (struct message){0});
     return HUTCH_OK;
 }
 

@@ -37,6 +37,9 @@ hutch_status machines_set_timers(struct db *db, const char *id, uint64_t expires
                                  uint64_t idle_timeout, hutch_error **err);
 /* For use in a transaction. */
 hutch_status machines_set_record(struct db *db, struct message record, hutch_error **err);
+/* For after the commit that replaced a record. A short WAL outlasts its connection, and would keep
+ * the values of the credentials that were changed or removed. */
+void machines_scrub(struct db *db, struct message before, struct message after);
 hutch_status machines_expire(struct db *db, const char *id, hutch_error **err);
 /* Adds the ids of those that have expired. */
 hutch_status machines_expired(struct db *db, struct strv *ids, hutch_error **err);

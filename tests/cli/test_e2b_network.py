@@ -1,6 +1,7 @@
 """What E2B's API refuses of network rules and secrets, and what it keeps of them."""
 
 import json
+from pathlib import Path
 
 from serving import Server
 
@@ -84,3 +85,20 @@ def test_secrets_are_bounded(e2b):
                        x_api_key=served.other_key)[0] == 201
     # The largest rules that are accepted can be filled in with the largest secrets.
     served.create(network=setting({f"X-{i}": "${e2b.secrets.s0}" for i in range(48)}))
+
+
+def test_a_secret_s_old_values_are_gone_from_the_database(e2b):
+    served, first, second = e2b(), "the first made-up value", "the second made-up value"
+    home = Path(served.hutch.env["HUTCH_HOME"])
+
+    def is_stored(value):
+        return any(value.encode() in path.read_bytes() for path in home.glob("hutch.db*"))
+
+    served.http("POST", "/secrets", {"name": "key", "value": first})
+    assert is_stored(first)
+    assert served.http("POST", "/secrets/key", {"value": second})[0] == 200
+    assert not is_stored(first)
+    served.create(network=setting({"A": "${e2b.secrets.key}"}))
+    assert is_stored(second)
+    assert served.http("DELETE", "/secrets/key")[0] == 204
+    assert not is_stored(second)

@@ -365,6 +365,51 @@ for line in sys.stdin:
     assert requests()[-1]["headers"]["authorization"] == "Bearer third"
 
 
+def test_revoking_a_header_rule_cuts_its_websocket(hutch, keyed):
+    box = keyed("--credential", f"headers:{API}=set X-Pin: 1234")
+    program = hutch.start("exec", box, "python3", "-uc", TALK + r"""
+ws, KEY = connect(), "unused"
+ws.sendall(get("/socket", more="Connection: Upgrade\r\nUpgrade: websocket\r\n"
+               "Sec-WebSocket-Key: a\r\n").encode())
+frames = ws.makefile("rb")
+while frames.readline() != b"\r\n":
+    pass
+first = 0
+while not first & 0x80:
+    first, size = frames.read(2)
+    frames.read(size)
+for line in sys.stdin:
+    try:
+        ws.sendall(b"\x81\x81\0\0\0\0.")
+        print(frames.read(3) == b"\x81\x01.")
+    except OSError:
+        print(False)""")
+
+    def is_open():
+        print(file=program.stdin, flush=True)
+        return json.loads(program.stdout.readline().lower())
+
+    assert is_open()
+    hutch.ok("update", box, "--credential", f"headers:{API}=set x-pin: 5678")
+    assert is_open()
+    hutch.ok("update", box, "--revoke", f"headers:{API}")
+    assert not is_open()
+
+
+@pytest.mark.parametrize("is_stopped", [False, True])
+def test_an_old_value_is_gone_from_the_database(hutch, home, keyed, key, is_stopped):
+    def is_stored(value):
+        return any(value.encode() in path.read_bytes() for path in home.glob("hutch.db*"))
+
+    box = keyed()
+    if is_stopped:
+        hutch.ok("stop", box)
+    hutch.ok("update", box, "--credential", "KEY=the-second-value")
+    assert is_stored("the-second-value") and not is_stored(key)
+    hutch.ok("update", box, "--revoke", "KEY")
+    assert not is_stored("the-second-value")
+
+
 def test_it_outlasts_a_restart_a_fork_and_its_helper(hutch, keyed, machines, key, requests):
     plain = machines("--secret", "KEY")
     assert injector_of(hutch, plain) == []

@@ -129,6 +129,25 @@ hutch_status machine_check_mounts(const struct store *store, struct message reco
     return HUTCH_OK;
 }
 
+static hutch_status put_in_effect(struct store *store, const char *id,
+                                  const struct amendment *amendment, const struct machine_row *row,
+                                  const struct machine_row *amended, hutch_error **err)
+{
+    bool resizes = amendment->cpus > 0 || amendment->memory_bytes;
+    bool nests = amendment->nests && !message_number(message_of(&row->record), RECORD_NESTED);
+    bool must_know = resizes || nests || amendment->policy || amendment_has_credentials(amendment);
+    if ((must_know || amendment->name || amendment->toolchains) &&
+        lock_is_held(store->locks, id, LOCK_RUNNING))
+        return amendment->restart ? restart(store, id, row, amended, err)
+                                  : change_running(store, id, must_know, amendment->policy,
+                                                   &row->record, &amended->record, err);
+
+    if (amendment->cpus > 0 && !message_number(message_of(&row->record), RECORD_MILLICPUS))
+        TRY(check_host_limits_cpus(amendment->cpus, err));
+    TRY(commit(store, &amended->record, err));
+    return refresh_copy(store, id, &amended->record, err);
+}
+
 hutch_status machine_amend(struct box *box, const struct amendment *amendment, hutch_error **err)
 {
     AUTO(store_close) struct store store = STORE_INIT;
@@ -139,17 +158,7 @@ hutch_status machine_amend(struct box *box, const struct amendment *amendment, h
     TRY(machine_check_mounts(&store, message_of(&amended.record), err));
     TRY(check_name_is_free(&store, box, amendment->name, err));
 
-    bool resizes = amendment->cpus > 0 || amendment->memory_bytes;
-    bool nests = amendment->nests && !message_number(message_of(&row.record), RECORD_NESTED);
-    bool must_know = resizes || nests || amendment->policy || amendment_has_credentials(amendment);
-    if ((must_know || amendment->name || amendment->toolchains) &&
-        lock_is_held(store.locks, box->id, LOCK_RUNNING))
-        return amendment->restart ? restart(&store, box->id, &row, &amended, err)
-                                  : change_running(&store, box->id, must_know, amendment->policy,
-                                                   &row.record, &amended.record, err);
-
-    if (amendment->cpus > 0 && !message_number(message_of(&row.record), RECORD_MILLICPUS))
-        TRY(check_host_limits_cpus(amendment->cpus, err));
-    TRY(commit(&store, &amended.record, err));
-    return refresh_copy(&store, box->id, &amended.record, err);
+    hutch_status status = put_in_effect(&store, box->id, amendment, &row, &amended, err);
+    machines_scrub(&store.db, message_of(&row.record), message_of(&amended.record));
+    return status;
 }

@@ -217,7 +217,9 @@ static hutch_status store(struct e2b_call *call, const json_t *item, hutch_error
 {
     const char *path = path_of(call, item);
     TRY(arena_check(&call->api.arena, err));
-    return ledger_replace(path, item, err);
+    TRY(ledger_replace(path, item, err));
+    ledger_scrub();
+    return HUTCH_OK;
 }
 
 static hutch_status set_value(struct e2b_call *call, json_t **item, hutch_error **err)
