@@ -30,6 +30,17 @@ def talk(text, tls=None):
     tls = tls or connect()
     tls.sendall(text.encode())
     print(tls.makefile("rb").read().decode())
+def open_websocket():
+    ws, greeting, first = connect(), b"", 0
+    ws.sendall(get("/socket", more="Connection: Upgrade\\r\\nUpgrade: websocket\\r\\n"
+        "Sec-WebSocket-Key: a\\r\\nSec-WebSocket-Extensions: permessage-deflate\\r\\n").encode())
+    frames = ws.makefile("rb")
+    while frames.readline() != b"\\r\\n":
+        pass
+    while not first & 0x80:
+        first, size = frames.read(2)
+        greeting += frames.read(size)
+    return ws, frames, greeting.decode()
 CLOSE = "Connection: close\\r\\n"
 """
 
@@ -306,16 +317,8 @@ while lines.readline() != b"data: first\n":
 talk(get("/next", more=CLOSE))
 assert b"second" in lines.read()
 
-ws = connect()
-ws.sendall(get("/socket", more="Connection: Upgrade\r\nUpgrade: websocket\r\n"
-               "Sec-WebSocket-Key: a\r\nSec-WebSocket-Extensions: permessage-deflate\r\n").encode())
-frames = ws.makefile("rb")
-while frames.readline() != b"\r\n":
-    pass
-first = 0
-while not first & 0x80:
-    first, size = frames.read(2)
-    print(frames.read(size).decode(), end="")
+ws, frames, greeting = open_websocket()
+print(greeting)
 ws.sendall(b"\x81\x83\0\0\0\0sk-")
 assert frames.read(5) == b"\x81\x03sk-"
 """)
@@ -368,16 +371,8 @@ for line in sys.stdin:
 def test_revoking_a_header_rule_cuts_its_websocket(hutch, keyed):
     box = keyed("--credential", f"headers:{API}=set X-Pin: 1234")
     program = hutch.start("exec", box, "python3", "-uc", TALK + r"""
-ws, KEY = connect(), "unused"
-ws.sendall(get("/socket", more="Connection: Upgrade\r\nUpgrade: websocket\r\n"
-               "Sec-WebSocket-Key: a\r\n").encode())
-frames = ws.makefile("rb")
-while frames.readline() != b"\r\n":
-    pass
-first = 0
-while not first & 0x80:
-    first, size = frames.read(2)
-    frames.read(size)
+KEY = "unused"
+ws, frames, _ = open_websocket()
 for line in sys.stdin:
     try:
         ws.sendall(b"\x81\x81\0\0\0\0.")
