@@ -56,6 +56,9 @@ typedef struct hutch_build_options {
     double cpus;
     uint64_t memory_bytes;
     uint64_t no_cache_from; /* as HUTCH_BUILD_NO_CACHE, for the steps from this line on */
+    /* The most that the layers of all its stages may have, cached or not, but for those of base
+     * images and cache mounts. A step that passes it fails with HUTCH_ERR_NO_SPACE. */
+    uint64_t disk_bytes;
 } hutch_build_options;
 #define HUTCH_BUILD_OPTIONS(...)                         \
     {                                                    \

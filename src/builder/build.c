@@ -147,10 +147,7 @@ static hutch_status store_image(struct builder *builder, const struct stage *sta
     struct image image = {name, clock_wall(), 0, message_of(&record)};
     for (char **layer = stage->tree.layers.items; *layer; layer++) {
         uint64_t bytes;
-        AUTO_CLOSE int folder =
-            openat(builder->store.home, arena_printf(&builder->arena, STORE_LAYERS "/%s", *layer),
-                   O_PATH | O_DIRECTORY | O_CLOEXEC);
-        TRY(layer_read_bytes(folder, &bytes, err));
+        TRY(builder_layer_bytes(builder, *layer, &bytes, err));
         image.bytes += bytes;
     }
     return images_put(&builder->store.db, &image, err);

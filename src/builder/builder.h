@@ -79,6 +79,7 @@ struct builder {
     struct keeper_child helper;
     bool has_one_id;
     bool has_made_layers;
+    uint64_t bytes; /* of its own layers */
 };
 
 /* An instruction at work. */
@@ -162,6 +163,11 @@ hutch_status builder_ask(struct builder *builder, enum build_frame type,
                          const struct buffer *request, struct message *answer, hutch_error **err);
 /* Ends hutch-image, and removes what the build leaves. */
 void builder_clean_up(struct builder *builder);
+
+hutch_status builder_layer_bytes(struct builder *builder, const char *layer, uint64_t *out,
+                                 hutch_error **err);
+/* What is left of its `disk_bytes`, and at least 1; or 0 if it has no limit. */
+uint64_t builder_room(const struct builder *builder);
 
 void tree_put(struct buffer *out, unsigned tag, const struct tree *tree);
 void tree_done(struct tree *tree);

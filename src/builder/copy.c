@@ -30,6 +30,7 @@ static hutch_status copy(const struct step *step, struct buffer *request, hutch_
     if (is_cached)
         return HUTCH_OK;
 
+    message_put_number(request, BUILD_TAG_ROOM, builder_room(builder));
     TRY(builder_ask(builder, BUILD_COPY, request, &answer, err));
     buffer_truncate(&inputs, fixed);
     message_put_string(&inputs, BUILD_TAG_DIGEST, message_string(answer, BUILD_TAG_DIGEST));

@@ -1,6 +1,7 @@
 /* A command runs in a one-shot box on the stage's layers, and the box's upper becomes the next
  * layer, with no copy. */
 #include <strings.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 
 #include "base/cancel.h"
@@ -11,6 +12,8 @@
 #include "provider/local/local.h"
 #include "sandbox/options.h"
 #include "sandbox/sandbox.h"
+
+#define LEAST_DISK_BYTES (UINT64_C(16) << 20) /* that a box can have */
 
 struct run {
     struct builder *builder;
@@ -58,6 +61,7 @@ static hutch_status start_box(struct run *run, struct buffer *record, hutch_sand
                               .user = builder->has_one_id || run->tree->host ? run->user : NULL);
     given.cpus = builder->options.cpus;
     given.memory_bytes = builder->options.memory_bytes;
+    given.disk_bytes = builder_room(builder) ? MAX(builder_room(builder), LEAST_DISK_BYTES) : 0;
     if (builder->options.flags & HUTCH_BUILD_SUDO && !builder->has_one_id &&
         !prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0))
         given.flags |= HUTCH_SANDBOX_SUDO;
@@ -69,6 +73,7 @@ static hutch_status start_box(struct run *run, struct buffer *record, hutch_sand
     AUTO(sandbox_options_done) struct sandbox_options options = {0};
     TRY(sandbox_options_copy(&options, &given, err));
     put_layers(run, record);
+    message_put_number(record, RECORD_PLAIN_FILES, true); /* so that its upper can be moved */
     message_put_list(record, RECORD_IMAGE_VARIABLE, strv_list(&run->env));
     message_put_string(record, RECORD_WORKING_DIR, run->cwd);
     TRY(buffer_check(record, err));

@@ -1,5 +1,7 @@
+#include <inttypes.h>
 #include <nettle/base16.h>
 #include <nettle/sha2.h>
+#include <sys/param.h>
 
 #include "base/io.h"
 #include "builder/builder.h"
@@ -86,6 +88,34 @@ void builder_clean_up(struct builder *builder)
         collect_layers(store, false, &(size_t){0}, NULL);
 }
 
+hutch_status builder_layer_bytes(struct builder *builder, const char *layer, uint64_t *out,
+                                 hutch_error **err)
+{
+    AUTO_CLOSE int folder =
+        openat(builder->store.home, arena_printf(&builder->arena, STORE_LAYERS "/%s", layer),
+               O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return layer_read_bytes(folder, out, err);
+}
+
+uint64_t builder_room(const struct builder *builder)
+{
+    uint64_t limit = builder->options.disk_bytes;
+    return limit ? MAX(limit - builder->bytes, 1) : 0;
+}
+
+static hutch_status charge(struct builder *builder, const char *layer, hutch_error **err)
+{
+    uint64_t limit = builder->options.disk_bytes, bytes;
+    if (!limit || strstr(layer, LAYER_WHOLE)) /* that only merges others */
+        return HUTCH_OK;
+    TRY(builder_layer_bytes(builder, layer, &bytes, err));
+    if (bytes > limit - builder->bytes)
+        return error_set(err, HUTCH_ERR_NO_SPACE, "the build's files are over %" PRIu64 " MiB",
+                         limit >> 20);
+    builder->bytes += bytes;
+    return HUTCH_OK;
+}
+
 void tree_put(struct buffer *out, unsigned tag, const struct tree *tree)
 {
     struct buffer fields = {0};
@@ -117,11 +147,12 @@ static const char *top_of(const struct tree *tree)
 }
 
 /* For a step that changed nothing, `layer` is the top one already. */
-static hutch_status push(struct tree *tree, struct key key, const char *layer, hutch_error **err)
+static hutch_status push(struct builder *builder, struct tree *tree, struct key key, const char *layer, hutch_error **err)
 {
     tree->history = key;
     if (strcmp(layer, top_of(tree)) == 0)
         return HUTCH_OK;
+    TRY(charge(builder, layer, err));
     if (strstr(layer, LAYER_WHOLE)) {
         strv_done(&tree->layers);
         tree->layers = (struct strv){0};
@@ -138,7 +169,7 @@ static hutch_status add_if_cached(struct builder *builder, struct tree *tree,
     struct key key = key_of(message_of(inputs));
     TRY(build_cache_find(&builder->store, key.text, &builder->holds, &layer, err));
     *is_cached = layer.size;
-    return layer.size ? push(tree, key, layer.data, err) : HUTCH_OK;
+    return layer.size ? push(builder, tree, key, layer.data, err) : HUTCH_OK;
 }
 
 hutch_status tree_add_cached(struct builder *builder, struct tree *tree,
@@ -163,7 +194,7 @@ hutch_status tree_add_made(struct builder *builder, struct tree *tree, const str
     TRY(holds_add(&builder->holds, &builder->store, layer, err));
     struct key key = key_of(message_of(inputs));
     TRY(build_cache_put(&builder->store, key.text, layer, err));
-    return push(tree, key, layer, err);
+    return push(builder, tree, key, layer, err);
 }
 
 hutch_status tree_make_room(struct builder *builder, struct tree *tree, hutch_error **err)

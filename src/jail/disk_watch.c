@@ -302,6 +302,8 @@ hutch_status disk_meter_charge(struct disk_meter *meter, uint64_t bytes, unsigne
     meter->bytes += bytes;
     meter->files += files;
     meter->unchecked += bytes;
+    if (meter->limit && meter->bytes > meter->limit)
+        return error_set(err, HUTCH_ERR_NO_SPACE, "the copy is larger than the room that is left");
     if (meter->unchecked < DISK_METER_STEP)
         return HUTCH_OK;
 

@@ -73,6 +73,7 @@ struct disk_meter {
     int folder; /* borrowed */
     uint64_t free_before, bytes, files;
     uint64_t unchecked; /* of those bytes */
+    uint64_t limit;     /* on those bytes; 0 for none */
 };
 
 enum {

@@ -135,7 +135,7 @@ hutch_status files_prepare(struct files *files, const struct folder *folder,
     salvage_cow(files, folder, generation);
     TRY(remove_earlier(folder, generation, err));
     uint64_t size = message_number(folder->record, RECORD_DISK_SIZE);
-    if (size && ids->kind == IDS_PRIVILEGED)
+    if (size && ids->kind == IDS_PRIVILEGED && !message_has(folder->record, RECORD_PLAIN_FILES))
         TRY(mount_image(files, size, ids, err));
     TRY(make_within(folder, files->work, 0700, err));
 

@@ -63,6 +63,7 @@ enum record_tag {
     /* In a MOUNT whose HOST is in the store, and whose files carry the box's own ids. */
     RECORD_STORED,
     RECORD_SHARED, /* in a VOLUME that other boxes may have too */
+    RECORD_PLAIN_FILES, /* its files are in no disk image, so only a watch holds it to DISK_SIZE */
 };
 
 /* Sets of tags, for message_put_fields. */

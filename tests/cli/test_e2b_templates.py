@@ -1,5 +1,6 @@
 """E2B's templates over plain HTTP: bad input, owners, quotas, restarts and mapped images."""
 
+import gzip
 import io
 import select
 import socket
@@ -17,6 +18,10 @@ def own_images(served):
 
 def run(command):
     return {"type": "RUN", "args": [command]}
+
+
+def copy(name):
+    return {"type": "COPY", "args": ["note", "/note"], "filesHash": name}
 
 
 def archive(name, data=b"data"):
@@ -121,9 +126,6 @@ def test_bad_requests_are_refused(e2b):
     assert not build.link("one")["present"]
     assert [build.upload(name, b"no tar") for name in "abcde"] == [200] * 4 + [429]
 
-    def copy(name):
-        return {"type": "COPY", "args": ["note", "/note"], "filesHash": name}
-
     for step in (copy("a"), copy("missing"), copy("../a"), {"type": "ENV", "args": ["A\nB", ""]},
                  {"type": "ADD", "args": ["a"]}, {"type": "RUN"}, 5):
         assert Build(served).start(step).failure()["step"] == "1", step
@@ -177,3 +179,16 @@ def test_a_snapshot_and_a_template_never_share_a_name(e2b):
             for name in ("built", "base", "taken")] == [409, 409, 201]
     assert served.http("POST", "/v3/templates", {"name": "taken"})[0] == 409
     assert served.http("GET", "/templates/aliases/taken")[0] == 200
+
+
+def test_a_build_is_held_to_the_disk_size(e2b):
+    served = e2b("--disk-size", "16M")
+    ten = run("head -c 10M /dev/zero >$RANDOM$RANDOM")
+    assert "over 16 MiB" in Build(served).start(ten, run("fallocate -l 7M b")).failure()["message"]
+    # It never ends by itself, and never writes much.
+    endless = Build(served).start(run("exec >a; head -c 20M /dev/zero; exec sleep 600")).failure()
+    assert endless["step"] == "1" and "more than its disk holds" in endless["message"]
+    packed = Build(served)
+    assert packed.upload("big", gzip.compress(archive("note", bytes(20 << 20)), 1)) == 200
+    assert "the room that is left" in packed.start(copy("big")).failure()["message"]
+    assert Build(served).start(ten).failure() is None

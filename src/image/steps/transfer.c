@@ -454,6 +454,7 @@ hutch_status transfer_run(struct transfer *transfer, struct message request, hut
     if (store < 0 || fstat(store, &self->store) < 0)
         return error_errno(err, errno, "examine the store");
     self->meter = disk_meter_begin(store);
+    self->meter.limit = message_number(request, BUILD_TAG_ROOM);
 
     hutch_status status = copy_all(self, err);
     while (self->depth > 0)

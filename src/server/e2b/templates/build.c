@@ -162,6 +162,9 @@ static hutch_status explain_step(struct run *run, hutch_status status, hutch_err
         error_clear(err);
         status = error_set(err, status, "exit status %ld", number);
     }
+    if (status == HUTCH_ERR_NO_SPACE)
+        error_wrap(err, status, "out of disk, of which a build may have %" PRIu64 " MiB",
+                   template_disk_megabytes());
     if (!step)
         return error_wrap(err, status, "failed to prepare the image");
     if (strcasecmp(json_member_text(step, "type"), "RUN") == 0)
@@ -178,6 +181,7 @@ static hutch_status make_image(struct run *run, hutch_error **err)
     hutch_build_options options =
         HUTCH_BUILD_OPTIONS(.flags = HUTCH_BUILD_SUDO, .on_step = log_step, .on_output = log_output,
                             .payload = run, .cancel = build->cancel,
+ .disk_bytes = template_disk_megabytes() << 20,
                             .cpus = run->limits_cpus ? (double)MIN(cpus, server.quota.cpus) : 0,
                             .memory_bytes = MAX(json_member_count(build->record, "memoryMB") << 20,
                                                 template_memory_megabytes() << 20));
