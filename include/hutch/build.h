@@ -18,6 +18,8 @@ enum {
     HUTCH_BUILD_SUDO = 1 << 2,
     /* COPY copies a source that is a symlink as it is, and not what it leads to. */
     HUTCH_BUILD_KEEP_LINKS = 1 << 3,
+    /* No variable of an ENV or of the base image reaches a box. Builds on the image have them. */
+    HUTCH_BUILD_PRIVATE_ENV = 1 << 4,
 };
 
 typedef struct hutch_build_step {

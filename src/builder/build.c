@@ -122,7 +122,8 @@ static hutch_status put_record(struct builder *builder, const struct stage *stag
         message_put_string(record, RECORD_IMAGE_LAYER, stage->tree.layers.items[i]);
     if (stage->tree.host)
         message_put_number(record, RECORD_IMAGE_ON_HOST, true);
-    message_put_list(record, RECORD_IMAGE_VARIABLE, strv_list(&stage->env));
+    bool is_private = builder->options.flags & HUTCH_BUILD_PRIVATE_ENV;
+    message_put_list(record, is_private ? RECORD_BUILD_VARIABLE : RECORD_IMAGE_VARIABLE, strv_list(&stage->env));
     message_put_string(record, RECORD_USER, *user ? user : NULL);
     message_put_string(record, RECORD_WORKING_DIR, *folder ? folder : NULL);
     image_put_command(record, stage->config);
@@ -167,7 +168,7 @@ hutch_status builder_build(hutch_provider *provider, const char *name, const cha
     TRY(OPTIONS_COPY(&builder.options, options, err));
     TRY(options_check_flags(builder.options.flags,
                             HUTCH_BUILD_NO_CACHE | HUTCH_BUILD_NO_PULL | HUTCH_BUILD_SUDO |
-                                HUTCH_BUILD_KEEP_LINKS,
+                                HUTCH_BUILD_KEEP_LINKS | HUTCH_BUILD_PRIVATE_ENV,
                             err));
     TRY(check_provider(provider, err));
     TRY(image_check_name(name ?: "", err));

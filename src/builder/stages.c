@@ -97,6 +97,7 @@ static hutch_status begin_on_image(struct builder *builder, struct stage *stage,
     if (json_array_size(json_object_get(stage->config, "OnBuild")))
         return error_set(err, HUTCH_ERR_UNSUPPORTED, "the ONBUILD of '%s' is unsupported", name);
     message_list(image, RECORD_IMAGE_VARIABLE, &stage->env);
+    message_list(image, RECORD_BUILD_VARIABLE, &stage->env);
     if (!env_get(strv_list(&stage->env), "PATH"))
         strv_add(&stage->env, DEFAULT_PATH);
     TRY(stage_set(stage, "User", json_text(message_string(image, RECORD_USER)), err));

@@ -64,6 +64,7 @@ enum record_tag {
     RECORD_STORED,
     RECORD_SHARED, /* in a VOLUME that other boxes may have too */
     RECORD_PLAIN_FILES, /* its files are in no disk image, so only a watch holds it to DISK_SIZE */
+    RECORD_BUILD_VARIABLE, /* of an image: a NAME=VALUE that only builds on it get */
 };
 
 /* Sets of tags, for message_put_fields. */

@@ -168,6 +168,7 @@ def test_the_operator_names_an_image_that_has_no_user(serve, e2b, tmp_path, runs
     script = "id -un; pwd; echo $A; touch a /code/a /usr/local/a"
     assert served.hutch.inside(handles[0]["sandboxID"], script) == "user\n/home/user\n1\n"
     assert Build(served).start(run("[ $A = 1 ]"), image="docker.io/library/tiny").failure() is None
+    assert served.hutch.inside(served.create(templateID="app")["sandboxID"], "echo $A") == "\n"
     assert "missing" in served.http("POST", "/v2/sandboxes", {"templateID": "gone"})[1]["message"]
 
 

@@ -66,6 +66,9 @@ static const char finalize[] =
              "chmod go-w /home/user\n"
              "chmod -R a+rwX /code";
 
+static const char keep_variables[] = "unset HOME USER LOGNAME PWD OLDPWD SHLVL " NEWLINE "\n"
+                                     "export -p >" RECIPE_VARIABLES;
+
 void recipe_put_command(struct strv *argv, const char *command, const char *cwd)
 {
     strv_extend(argv, ARGS("/bin/sh", "-c", login_shell, "sh", command, cwd));
@@ -288,10 +291,12 @@ hutch_status recipe_add(struct recipe *recipe, const json_t *step, hutch_error *
     return error_set(err, HUTCH_ERR_UNSUPPORTED, "a step of type '%.40s' is unsupported", type);
 }
 
-void recipe_finalize(struct recipe *recipe)
+void recipe_finalize(struct recipe *recipe, bool has_start)
 {
     recipe->step = STEP_FINALIZE;
     put_run(recipe, "0", ARGS("/bin/sh", "-c", finalize), true);
+    if (has_start)
+        put_run(recipe, "0", ARGS("/bin/sh", "-c", keep_variables), false);
 }
 
 struct recipe_line recipe_line(const struct recipe *recipe, size_t line)

@@ -9,6 +9,9 @@
 #include "base/json.h"
 #include "base/strv.h"
 
+/* In an image with a start or a ready command: a script that sets the variables of its build. */
+#define RECIPE_VARIABLES "/etc/e2b-start-env"
+
 /* Steps are numbered from 1. */
 enum {
     STEP_BASE = 0,
@@ -38,7 +41,8 @@ hutch_status recipe_begin(struct recipe *recipe, const char *image, bool is_buil
 void recipe_force(struct recipe *recipe);
 /* `step` is the next of a request's, and must outlive the recipe. */
 hutch_status recipe_add(struct recipe *recipe, const json_t *step, hutch_error **err);
-void recipe_finalize(struct recipe *recipe);
+/* `has_start` writes RECIPE_VARIABLES. */
+void recipe_finalize(struct recipe *recipe, bool has_start);
 /* What a line of the Dockerfile, counted from 1, belongs to. */
 struct recipe_line recipe_line(const struct recipe *recipe, size_t line);
 /* `uploads` is the folder of those. After a failure, `recipe->step` is the step that failed. */

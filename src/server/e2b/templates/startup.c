@@ -27,6 +27,8 @@ enum {
 static const char as_user[] = "sudo -n true 2>/dev/null || exec \"$@\"\n"
                               "exec sudo -nEH -u \"$0\" \"PATH=$PATH\" \"$@\"";
 
+static const char with_variables[] = "[ ! -r \"$0\" ] || . \"$0\"; exec \"$@\"";
+
 /* For a command that does nothing but sleep, how many milliseconds; or else -1. */
 static int64_t sleep_of(const char *command)
 {
@@ -60,6 +62,7 @@ json_t *startup_words(const json_t *build, const char *which)
         return json_null();
     if (strcmp(user, json_member_text(build, "user")) != 0)
         strv_extend(&argv, ARGS("/bin/sh", "-c", as_user, user));
+    strv_extend(&argv, ARGS("/bin/sh", "-c", with_variables, RECIPE_VARIABLES));
     recipe_put_command(&argv, is_ready ? without_ss(command, test) : command,
                        json_member_text(start, "cwd"));
     return argv.failed ? NULL : json_texts(strv_list(&argv));
