@@ -193,3 +193,31 @@ def test_a_build_is_held_to_the_disk_size(e2b):
     assert packed.upload("big", gzip.compress(archive("note", bytes(20 << 20)), 1)) == 200
     assert "the room that is left" in packed.start(copy("big")).failure()["message"]
     assert Build(served).start(ten).failure() is None
+
+
+def test_a_boot_waits_for_the_ports_that_a_sleep_gave_time_for(e2b):
+    served = e2b()
+    listen = ("exec python3 -S -c 'import _socket, time; a, b = _socket.socket(), _socket.socket();"
+              'a.listen(); b.bind(("", 8123)); b.listen(); time.sleep(600)\'')
+
+    def has_seen_the_port(seconds):
+        build = Build(served).start(startCmd=f"sleep ${{LATE:-0}}; {listen}",
+                                    readyCmd=f"sleep {seconds}")
+        assert build.failure() is None
+        return "Each boot will wait for port 8123" in build.said()
+
+    # On a busy host, a short sleep is over before the port is open.
+    assert any(has_seen_the_port(seconds) for seconds in (1, 5, 25))
+    late = served.create(templateID="app", envVars={"LATE": "0.2"})["sandboxID"]
+    assert served.hutch.inside(late, "grep -c ':1FBB 0*:0000 0A' /proc/net/tcp") == "1\n"
+    served.create(templateID="app", envVars={"LATE": "600"})
+
+
+def test_a_start_command_that_fails_at_a_later_boot_is_quoted(e2b):
+    served = e2b()
+    once = "seq 9999; mkdir made || exit 5; touch /dev/shm/up"
+    assert Build(served).start(startCmd=once, readyCmd="[ -e /dev/shm/up ]").failure() is None
+    first = served.create(templateID="app")["sandboxID"]
+    fork, = served.http("POST", f"/sandboxes/{first}/fork", {})[1]
+    for words in "exit status 5", "again at each boot", "File exists":
+        assert words in fork["error"]["message"]

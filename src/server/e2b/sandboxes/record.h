@@ -9,7 +9,7 @@
  * Times and durations are in milliseconds. A member that is missing is false, or empty.
  *
  *   template, alias      the id and the name of what it was made from
- *   ready                the words of that template's ready command
+ *   ready                the words of that template's ready command, or {ports, within} to await
  *   metadata
  *   request              the hash of a create that had an Idempotency-Key
  *   startedAt            when it was made, or last resumed. Default: the machine's createdAt

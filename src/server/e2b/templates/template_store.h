@@ -13,6 +13,7 @@
  *     pulled      the name of the image that was pulled for it
  *     user, workdir, home         `home` stands in for a workdir that was never set
  *     start       {command, ready, user, cwd}
+ *     ports       the TCP ports that its start command had opened, if `ready` is a bare sleep
  *
  * Its images are SERVER_IMAGES template/ID/NAME, where a build's NAME is its id. Its folder is
  * $HUTCH_HOME/templates/OWNER/ID, with BUILD.log for each build, and uploads/HASH. The folder goes

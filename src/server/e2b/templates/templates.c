@@ -11,7 +11,7 @@ static hutch_status note_origin(struct e2b_plan *plan, const char *id, const cha
                                 json_t *ready, hutch_error **err)
 {
     json_t *more = json_pack("{ss ss sO*}", "template", id, "alias", name, "ready",
-                             json_is_array(ready) ? ready : NULL);
+                             json_is_null(ready) ? NULL : ready);
     return json_object_update_new(plan->record, more) < 0 ? error_no_memory(err) : HUTCH_OK;
 }
 
@@ -72,7 +72,7 @@ static hutch_status plan_built(struct e2b_call *call, const json_t *template, co
     plan->machine.options.cwd = arena_printf(arena, "%s", json_string_value(cwd) ?: "/");
     TRY(plan_size(call->body, build, &plan->machine.options, err));
 
-    json_auto_t *command = startup_words(build, "command"), *ready = startup_words(build, "ready");
+    json_auto_t *command = startup_command(build), *ready = startup_ready(build);
     if (!command || !ready)
         return error_no_memory(err);
     if (json_is_array(command)) {

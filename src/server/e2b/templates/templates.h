@@ -88,9 +88,10 @@ hutch_status base_image_find(struct build *build, char out[IMAGE_NAME_SIZE], boo
 
 /* startup.c */
 
-/* The words that run the "command" or the "ready" of a build's "start"; JSON's null if it has none
- * worth running. `build` is its record. */
-json_t *startup_words(const json_t *build, const char *which);
+/* From a build's record: the words that run its start command, and the "ready" of its sandboxes'
+ * records. Each is JSON's null if there is none. */
+json_t *startup_command(const json_t *build);
+json_t *startup_ready(const json_t *build);
 /* Runs both in a box of the build's image. */
 hutch_status startup_try(struct build *build, hutch_sandbox *box, hutch_error **err);
 
