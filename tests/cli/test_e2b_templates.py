@@ -2,9 +2,11 @@
 
 import gzip
 import io
+import re
 import select
 import socket
 import tarfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import oci
@@ -118,6 +120,11 @@ def test_bad_requests_are_refused(e2b):
 
     url = build.link("one")["url"].removeprefix(served.server.url)
     assert served.http("PUT", url.replace("/one", "/two"), b"x")[0] == 401
+    expires = int(re.search(r"expires=(\d+)", url)[1])
+    assert expires <= time.time() + 3600
+    for other, word in (expires + 1, "wrong"), (expires - 3601, "expired"):
+        status, reply = served.http("PUT", url.replace(f"={expires}&", f"={other}&"), b"x")
+        assert status == 401 and word in reply["message"]
     assert served.http("GET", build.template + "/files/..%2Fa")[0] == 400
     with socket.create_connection((served.server.host, served.server.port)) as cut:
         cut.sendall(f"PUT {url} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nshort".encode())

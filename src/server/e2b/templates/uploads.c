@@ -17,14 +17,15 @@
 #define HOST_RESERVE (UINT64_C(1) << 30)
 
 enum {
-    LEAST_BYTES = 256 << 10 /* that one counts as, which limits their number */
+    LEAST_BYTES = 256 << 10, /* that one counts as, which limits their number */
+    LINK_SECONDS = 60 * 60,
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* from counting bytes to claiming them */
 
-static const char *subject_of(struct e2b_call *call)
+static const char *subject_of(struct e2b_call *call, uint64_t expires)
 {
-    return arena_printf(&call->api.arena, "%s/%s", call->parts[0], call->parts[1]);
+    return arena_printf(&call->api.arena, "%s/%s/%" PRIu64, call->parts[0], call->parts[1], expires);
 }
 
 static hutch_status open_uploads(struct e2b_call *call, int *out, hutch_error **err)
@@ -46,17 +47,18 @@ static hutch_status open_uploads(struct e2b_call *call, int *out, hutch_error **
 hutch_status e2b_link_upload(struct e2b_call *call, hutch_error **err)
 {
     char grant[GRANT_SIZE];
+    uint64_t expires = clock_wall() / 1000 + LINK_SECONDS;
     AUTO_CLOSE int folder = -1;
     TRY(open_uploads(call, &folder, err));
-    TRY(grant_make(&call->api.key, GRANT_UPLOAD, subject_of(call), grant, err));
+    TRY(grant_make(&call->api.key, GRANT_UPLOAD, subject_of(call, expires), grant, err));
     bool is_present = utimensat(folder, call->parts[1], NULL, 0) == 0;
 
     bool has_tls = text_starts_with(server.url, "https:") ||
                    strcmp(e2b_header(call, "x-forwarded-proto"), "https") == 0;
     const char *url = arena_printf(
-        &call->api.arena, "%s://%s/templates/%s/files/%s?grant=%s", has_tls ? "https" : "http",
+        &call->api.arena, "%s://%s/templates/%s/files/%s?expires=%" PRIu64 "&grant=%s", has_tls ? "https" : "http",
         e2b_header(call, call->caller->is_duplex ? ":authority" : "host"), call->parts[0],
-        call->parts[1], grant);
+        call->parts[1], expires, grant);
     TRY(arena_check(&call->api.arena, err));
     return e2b_reply(call, 201, json_pack("{sb so}", "present", is_present, "url", json_text(url)),
                      err);
@@ -128,7 +130,11 @@ static hutch_status receive(struct e2b_call *call, int fd, uint64_t left, hutch_
 hutch_status e2b_upload(struct e2b_call *call, hutch_error **err)
 {
     AUTO(draft_done) struct draft draft = {-1, -1};
-    TRY(grant_check(e2b_query(call, "grant") ?: "", GRANT_UPLOAD, subject_of(call), &call->api.key,
+    uint64_t expires = 0;
+    TRY(e2b_query_count(call, "expires", &expires, err));
+    if (expires < clock_wall() / 1000)
+        return error_set(err, HUTCH_ERR_AUTH, "the upload's link has expired");
+    TRY(grant_check(e2b_query(call, "grant") ?: "", GRANT_UPLOAD, subject_of(call, expires), &call->api.key,
                     err));
     TRY(e2b_admit(call, err));
     TRY(open_uploads(call, &draft.folder, err));
