@@ -200,7 +200,8 @@ static hutch_status add_user_step(struct recipe *recipe, const json_t *step,
 }
 
 /* The upload has only what the pattern matched. So what is copied is the part of the pattern before
- * its first wildcard, and folders beneath that are kept. */
+ * its first wildcard, and folders beneath that are kept. As on E2B, even one match goes into a
+ * folder. */
 static size_t fixed_length(const char *pattern)
 {
     size_t length = strcspn(pattern, "*?[{\\");
@@ -210,6 +211,15 @@ static size_t fixed_length(const char *pattern)
     while (length > 0 && pattern[length - 1] == '/')
         length--;
     return length;
+}
+
+static void put_home(struct buffer *out, const char *user)
+{
+    int length = (int)strcspn(user, ":");
+    if ((int)strspn(user, "0") == length || (length == 4 && text_starts_with(user, "root")))
+        buffer_printf(out, "/root/");
+    else
+        buffer_printf(out, "/home/%.*s/", length, user);
 }
 
 static hutch_status add_copy(struct recipe *recipe, const json_t *step, const char *const *args,
@@ -234,8 +244,7 @@ static hutch_status add_copy(struct recipe *recipe, const json_t *step, const ch
     buffer_printf(&path, "/%s/%.*s", recipe->scope, (int)fixed_length(*args), *args);
     quote(&source, buffer_text(&path), false);
     if (*args[1] != '/' && !recipe->workdir)
-        buffer_printf(&target, "%s/%.*s/", strcmp(recipe->user, "root") == 0 ? "" : "/home",
-                      (int)strcspn(recipe->user, ":"), recipe->user);
+        put_home(&target, recipe->user);
     quote(&target, args[1], true);
     buffer_printf(&recipe->text, "COPY --from=upload=%d --chown=%s %s%s ", recipe->step, owner,
                   *mode ? "--chmod=" : "", mode);
