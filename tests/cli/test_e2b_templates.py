@@ -228,3 +228,23 @@ def test_a_start_command_that_fails_at_a_later_boot_is_quoted(e2b):
     fork, = served.http("POST", f"/sandboxes/{first}/fork", {})[1]
     for words in "exit status 5", "again at each boot", "File exists":
         assert words in fork["error"]["message"]
+
+
+def test_a_template_can_be_used_while_it_is_rebuilt(e2b):
+    served = e2b()
+    assert Build(served).start().failure() is None
+
+    def create():
+        assert served.http("DELETE", "/sandboxes/" + served.create(templateID="app")["sandboxID"])
+
+    def inherit():
+        assert Build(served, "child").start(image="", fromTemplate="app").failure() is None
+
+    def repeat(use):
+        while not rebuilt.done():
+            use()
+
+    with ThreadPoolExecutor(5) as pool:
+        rebuilt = pool.submit(lambda: [Build(served).start().failure() for _ in range(8)])
+        list(pool.map(repeat, (create, create, create, inherit)))
+    assert rebuilt.result() == [None] * 8

@@ -197,7 +197,8 @@ static hutch_status create_once(struct e2b_call *call, struct e2b_plan *plan, ui
     return replay(call, plan, err);
 }
 
-hutch_status e2b_create(struct e2b_call *call, hutch_error **err)
+/* *image is the one that it planned to start from, if any. */
+static hutch_status create(struct e2b_call *call, const char **image, hutch_error **err)
 {
     AUTO(e2b_plan_done) struct e2b_plan plan = {.record = json_object()};
     const json_t *body = call->body;
@@ -222,6 +223,7 @@ hutch_status e2b_create(struct e2b_call *call, hutch_error **err)
         return error_set(err, HUTCH_ERR_INVALID, "'templateID' is required");
 
     TRY(e2b_template_plan(call, template, &plan, err));
+    *image = plan.machine.own_image;
     TRY(e2b_get_env(body, "envVars", &plan.env, err));
     TRY(plan_size(body, &plan.machine.options, err));
     TRY(plan_lifecycle(body, plan.record, err));
@@ -233,4 +235,15 @@ hutch_status e2b_create(struct e2b_call *call, hutch_error **err)
     json_t *handle;
     TRY(e2b_handle_json(call, call->sandbox.info, call->sandbox.record, &handle, err));
     return e2b_reply(call, 201, handle, err);
+}
+
+hutch_status e2b_create(struct e2b_call *call, hutch_error **err)
+{
+    for (;; error_clear(err), e2b_sandbox_done(&call->sandbox)) {
+        const char *image = NULL, *template = json_member_text(call->body, "templateID");
+        hutch_status status = create(call, &image, err);
+        if (status != HUTCH_ERR_NOT_FOUND ||
+            !e2b_template_has_moved(call->api.key.owner, template, image))
+            return status;
+    }
 }

@@ -37,6 +37,10 @@ hutch_status e2b_check_can_pause(bool keeps_memory, hutch_error **err);
 hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e2b_plan *plan,
                                hutch_error **err);
 
+/* Whether `name` now leads to another build than that of `image`, which may then have been removed.
+ * `image` may be NULL. */
+bool e2b_template_has_moved(const char *owner, const char *name, const char *image);
+
 /* startup.c */
 
 /* Whether that is a built or a built-in one, and not a snapshot. */

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "server/e2b/sandboxes/plan.h"
 #include "server/e2b/templates/recipe.h"
 #include "server/e2b/templates/templates.h"
 
@@ -19,7 +20,7 @@ struct run {
     struct recipe recipe;
     json_t *parent; /* the record of the build that it is based on */
     bool limits_cpus;
-    char image[IMAGE_NAME_SIZE];
+    char image[IMAGE_NAME_SIZE], parent_image[IMAGE_NAME_SIZE];
 };
 
 static void run_done(struct run *run)
@@ -78,12 +79,11 @@ static hutch_status begin_on_template(struct run *run, const char *text, hutch_e
     TRY(status);
     TRY(template_pick(template, name.tag, &id, err));
 
-    char image[IMAGE_NAME_SIZE];
-    template_image_name(json_member_text(template, "id"), id, image);
+    template_image_name(json_member_text(template, "id"), id, run->parent_image);
     run->parent = json_incref(JSON_AT(template, "builds", id));
     run->recipe.user = json_member_text(run->parent, "user");
     run->recipe.workdir = json_string_value(json_object_get(run->parent, "workdir"));
-    return recipe_begin(&run->recipe, image, false, err);
+    return recipe_begin(&run->recipe, run->parent_image, false, err);
 }
 
 static hutch_status begin(struct run *run, hutch_error **err)
@@ -241,16 +241,29 @@ static hutch_status try_image(struct run *run, hutch_error **err)
     return startup_try(build, box, err);
 }
 
-hutch_status build_run(struct build *build, hutch_error **err)
+static hutch_status attempt(struct run *run, hutch_error **err)
 {
-    AUTO(run_done) struct run run = {build, {build->owner, "user"}};
-    template_image_name(build->template, build->id, run.image);
-    TRY(settle_cpus(&run, err));
-    TRY(begin(&run, err));
-    TRY(add_steps(&run, err));
-    TRY(make_image(&run, err));
+    struct build *build = run->build;
+    template_image_name(build->template, build->id, run->image);
+    build_log_enter(&build->log, STEP_BASE);
+    TRY(settle_cpus(run, err));
+    TRY(begin(run, err));
+    TRY(add_steps(run, err));
+    TRY(make_image(run, err));
     build_log_enter(&build->log, STEP_FINALIZE);
     build_log_say(&build->log, "info", "[finalize] Finalizing template build");
-    TRY(read_image(&run, err));
-    return try_image(&run, err);
+    TRY(read_image(run, err));
+    return try_image(run, err);
+}
+
+hutch_status build_run(struct build *build, hutch_error **err)
+{
+    const char *parent = json_member_text(build->request, "fromTemplate");
+    for (;; error_clear(err)) {
+        AUTO(run_done) struct run run = {build, {build->owner, "user"}};
+        hutch_status status = attempt(&run, err);
+        if (status != HUTCH_ERR_NOT_FOUND || !run.parent ||
+            !e2b_template_has_moved(build->owner, parent, run.parent_image))
+            return status;
+    }
 }

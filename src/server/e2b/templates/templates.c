@@ -110,6 +110,20 @@ hutch_status e2b_template_plan(struct e2b_call *call, const char *name, struct e
     return arena_check(&call->api.arena, err);
 }
 
+bool e2b_template_has_moved(const char *owner, const char *name, const char *image)
+{
+    struct template_name parts;
+    json_auto_t *template = NULL;
+    const char *build;
+    char now[IMAGE_NAME_SIZE];
+    if (!image || template_read_name(owner, name, &parts, NULL) != HUTCH_OK ||
+        template_find(owner, name, &template, NULL) != HUTCH_OK ||
+        template_pick(template, parts.tag, &build, NULL) != HUTCH_OK)
+        return false;
+    template_image_name(json_member_text(template, "id"), build, now);
+    return strcmp(now, image) != 0;
+}
+
 bool e2b_template_exists(const struct e2b_call *call, const char *name)
 {
     json_auto_t *template = NULL;
