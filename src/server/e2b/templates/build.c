@@ -55,9 +55,11 @@ static hutch_status settle_cpus(struct run *run, hutch_error **err)
     uint64_t cpus = json_member_count(build->record, "cpuCount");
     if ((run->limits_cpus = can_limit))
         return HUTCH_OK;
-    if (cpus > USUAL_CPUS || json_member_count(build->record, "maxCpuCount") > 1)
+    bool has_most = json_member_count(build->record, "maxCpuCount") > 1;
+    if (cpus > USUAL_CPUS || has_most)
         return error_set(err, HUTCH_ERR_UNSUPPORTED,
-                         "this server has no cgroup to limit CPUs with: leave out cpuCount");
+                         "this server has no cgroup to limit CPUs with: leave out %s",
+                         !has_most ? "cpuCount" : cpus > USUAL_CPUS ? "cpuCount and maxCpuCount" : "maxCpuCount");
     if (cpus > 1)
         build_log_say(&build->log, "warn",
                       "This server has no cgroup to limit CPUs with, so sandboxes get one CPU");

@@ -48,8 +48,10 @@ static const char add_user[] = PROLOGUE ADD_USER;
 static const char prepare[] =
     PROLOGUE "[ -x /bin/bash ] || [ ! -x /sbin/apk ] || apk add -q --no-cache bash || :\n" ADD_USER;
 
-static const char open_pip[] =
-    "[ -e /etc/pip.conf ] || printf '[global]\\nbreak-system-packages = true\\n' >/etc/pip.conf";
+static const char prepare_python[] =
+    "[ -e /etc/pip.conf ] || printf '[global]\\nbreak-system-packages = true\\n' >/etc/pip.conf\n"
+    "command -v python >/dev/null || ! python=$(command -v python3) ||\n"
+    "    { mkdir -p /usr/local/bin && ln -sf \"$python\" /usr/local/bin/python; }";
 
 /* To change a file would copy it into this layer. Those in a writable folder can be replaced. */
 static const char finalize[] =
@@ -263,7 +265,7 @@ hutch_status recipe_begin(struct recipe *recipe, const char *image, bool is_buil
     /* The scope is an input of this step, and so of every later one. */
     put_run(recipe, "0", ARGS("/bin/sh", "-c", prepare, recipe->scope, "user"), true);
     if (is_built_in) {
-        put_run(recipe, "0", ARGS("/bin/sh", "-c", open_pip), false);
+        put_run(recipe, "0", ARGS("/bin/sh", "-c", prepare_python), false);
         put_run(recipe, "0", ARGS("/bin/sh", "-c", finalize), false);
     }
     if (recipe->workdir)
