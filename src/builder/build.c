@@ -123,7 +123,8 @@ static hutch_status put_record(struct builder *builder, const struct stage *stag
     if (stage->tree.host)
         message_put_number(record, RECORD_IMAGE_ON_HOST, true);
     bool is_private = builder->options.flags & HUTCH_BUILD_PRIVATE_ENV;
-    message_put_list(record, is_private ? RECORD_BUILD_VARIABLE : RECORD_IMAGE_VARIABLE, strv_list(&stage->env));
+    message_put_list(record, is_private ? RECORD_BUILD_VARIABLE : RECORD_IMAGE_VARIABLE,
+                     strv_list(&stage->env));
     message_put_string(record, RECORD_USER, *user ? user : NULL);
     message_put_string(record, RECORD_WORKING_DIR, *folder ? folder : NULL);
     image_put_command(record, stage->config);

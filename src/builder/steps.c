@@ -147,7 +147,8 @@ static const char *top_of(const struct tree *tree)
 }
 
 /* For a step that changed nothing, `layer` is the top one already. */
-static hutch_status push(struct builder *builder, struct tree *tree, struct key key, const char *layer, hutch_error **err)
+static hutch_status push(struct builder *builder, struct tree *tree, struct key key,
+                         const char *layer, hutch_error **err)
 {
     tree->history = key;
     if (strcmp(layer, top_of(tree)) == 0)

@@ -49,7 +49,7 @@ enum build_tag {
     BUILD_TAG_MOUNT,
     BUILD_TAG_BOX,
     BUILD_TAG_KEEPS_LINKS, /* a SOURCE that is a symlink is not followed */
-    BUILD_TAG_ROOM, /* the most bytes that a copy may write */
+    BUILD_TAG_ROOM,        /* the most bytes that a copy may write */
 };
 
 /* In the draft: a layer for one box, with the mount points and the files of /etc that no image

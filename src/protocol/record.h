@@ -62,7 +62,7 @@ enum record_tag {
     RECORD_IMAGE_ON_HOST, /* it was built on the `host` image, which lies beneath its layers */
     /* In a MOUNT whose HOST is in the store, and whose files carry the box's own ids. */
     RECORD_STORED,
-    RECORD_SHARED, /* in a VOLUME that other boxes may have too */
+    RECORD_SHARED,      /* in a VOLUME that other boxes may have too */
     RECORD_PLAIN_FILES, /* its files are in no disk image, so only a watch holds it to DISK_SIZE */
     RECORD_BUILD_VARIABLE, /* of an image: a NAME=VALUE that only builds on it get */
 };

@@ -59,7 +59,9 @@ static hutch_status settle_cpus(struct run *run, hutch_error **err)
     if (cpus > USUAL_CPUS || has_most)
         return error_set(err, HUTCH_ERR_UNSUPPORTED,
                          "this server has no cgroup to limit CPUs with: leave out %s",
-                         !has_most ? "cpuCount" : cpus > USUAL_CPUS ? "cpuCount and maxCpuCount" : "maxCpuCount");
+                         !has_most           ? "cpuCount"
+                         : cpus > USUAL_CPUS ? "cpuCount and maxCpuCount"
+                                             : "maxCpuCount");
     if (cpus > 1)
         build_log_say(&build->log, "warn",
                       "This server has no cgroup to limit CPUs with, so sandboxes get one CPU");
@@ -148,7 +150,8 @@ static hutch_status add_steps(struct run *run, hutch_error **err)
         if (strcasecmp(json_member_text(step, "type"), "COPY") == 0 && access(path, F_OK) < 0)
             return error_set(err, HUTCH_ERR_NOT_FOUND, "the files to copy were not uploaded");
     }
-    recipe_finalize(&run->recipe, *json_member_text(build->request, "startCmd") || *json_member_text(build->request, "readyCmd"));
+    recipe_finalize(&run->recipe, *json_member_text(build->request, "startCmd") ||
+                                      *json_member_text(build->request, "readyCmd"));
     return HUTCH_OK;
 }
 
@@ -181,9 +184,9 @@ static hutch_status make_image(struct run *run, hutch_error **err)
     snprintf(uploads, sizeof(uploads), "%s/" TEMPLATE_UPLOADS, build->folder.data);
     uint64_t cpus = MAX(json_member_count(build->record, "cpuCount"), USUAL_CPUS);
     hutch_build_options options =
-        HUTCH_BUILD_OPTIONS(.flags = HUTCH_BUILD_SUDO | HUTCH_BUILD_PRIVATE_ENV, .on_step = log_step, .on_output = log_output,
-                            .payload = run, .cancel = build->cancel,
- .disk_bytes = template_disk_megabytes() << 20,
+        HUTCH_BUILD_OPTIONS(.flags = HUTCH_BUILD_SUDO | HUTCH_BUILD_PRIVATE_ENV,
+                            .on_step = log_step, .on_output = log_output, .payload = run,
+                            .cancel = build->cancel, .disk_bytes = template_disk_megabytes() << 20,
                             .cpus = run->limits_cpus ? (double)MIN(cpus, server.quota.cpus) : 0,
                             .memory_bytes = MAX(json_member_count(build->record, "memoryMB") << 20,
                                                 template_memory_megabytes() << 20));

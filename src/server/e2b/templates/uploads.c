@@ -25,7 +25,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER; /* from counting bytes 
 
 static const char *subject_of(struct e2b_call *call, uint64_t expires)
 {
-    return arena_printf(&call->api.arena, "%s/%s/%" PRIu64, call->parts[0], call->parts[1], expires);
+    return arena_printf(&call->api.arena, "%s/%s/%" PRIu64, call->parts[0], call->parts[1],
+                        expires);
 }
 
 static hutch_status open_uploads(struct e2b_call *call, int *out, hutch_error **err)
@@ -55,10 +56,11 @@ hutch_status e2b_link_upload(struct e2b_call *call, hutch_error **err)
 
     bool has_tls = text_starts_with(server.url, "https:") ||
                    strcmp(e2b_header(call, "x-forwarded-proto"), "https") == 0;
-    const char *url = arena_printf(
-        &call->api.arena, "%s://%s/templates/%s/files/%s?expires=%" PRIu64 "&grant=%s", has_tls ? "https" : "http",
-        e2b_header(call, call->caller->is_duplex ? ":authority" : "host"), call->parts[0],
-        call->parts[1], expires, grant);
+    const char *url =
+        arena_printf(&call->api.arena, "%s://%s/templates/%s/files/%s?expires=%" PRIu64 "&grant=%s",
+                     has_tls ? "https" : "http",
+                     e2b_header(call, call->caller->is_duplex ? ":authority" : "host"),
+                     call->parts[0], call->parts[1], expires, grant);
     TRY(arena_check(&call->api.arena, err));
     return e2b_reply(call, 201, json_pack("{sb so}", "present", is_present, "url", json_text(url)),
                      err);
@@ -134,8 +136,8 @@ hutch_status e2b_upload(struct e2b_call *call, hutch_error **err)
     TRY(e2b_query_count(call, "expires", &expires, err));
     if (expires < clock_wall() / 1000)
         return error_set(err, HUTCH_ERR_AUTH, "the upload's link has expired");
-    TRY(grant_check(e2b_query(call, "grant") ?: "", GRANT_UPLOAD, subject_of(call, expires), &call->api.key,
-                    err));
+    TRY(grant_check(e2b_query(call, "grant") ?: "", GRANT_UPLOAD, subject_of(call, expires),
+                    &call->api.key, err));
     TRY(e2b_admit(call, err));
     TRY(open_uploads(call, &draft.folder, err));
     uint64_t size = strtoull(e2b_header(call, "content-length"), NULL, 10);
