@@ -53,13 +53,15 @@ static const char prepare_python[] =
     "command -v python >/dev/null || ! python=$(command -v python3) ||\n"
     "    { mkdir -p /usr/local/bin && ln -sf \"$python\" /usr/local/bin/python; }";
 
-/* To change a file would copy it into this layer. Those in a writable folder can be replaced. */
+/* To change a file would copy it into this layer. Those in a writable folder can be replaced. In
+ * a box with one id, every file is the user's already. */
 static const char finalize[] =
     PROLOGUE "rm -f /etc/sudoers.d/hutch\n"
              "mkdir -p /home/user /code /usr/local\n"
              "owner=$(id -u user):$(id -g user)\n"
              "if command -v find >/dev/null; then\n"
-             "    find /home/user ! -user user -exec chown -h \"$owner\" {} +\n"
+             "    ! grep -qv ' 1$' /proc/self/uid_map ||\n"
+             "        find /home/user ! -user user -exec chown -h \"$owner\" {} +\n"
              "    find /usr/local -type d ! -perm -777 -exec chmod a+rwx {} +\n"
              "else\n"
              "    chown -R \"$owner\" /home/user\n"
