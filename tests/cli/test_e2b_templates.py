@@ -230,21 +230,16 @@ def test_a_start_command_that_fails_at_a_later_boot_is_quoted(e2b):
         assert words in fork["error"]["message"]
 
 
-def test_a_template_can_be_used_while_it_is_rebuilt(e2b):
+def test_a_template_can_be_used_while_its_tag_moves(e2b):
     served = e2b()
-    assert Build(served).start().failure() is None
-
-    def create():
-        assert served.http("DELETE", "/sandboxes/" + served.create(templateID="app")["sandboxID"])
-
-    def inherit():
-        assert Build(served, "child").start(image="", fromTemplate="app").failure() is None
-
-    def repeat(use):
-        while not rebuilt.done():
-            use()
-
-    with ThreadPoolExecutor(5) as pool:
-        rebuilt = pool.submit(lambda: [Build(served).start().failure() for _ in range(8)])
-        list(pool.map(repeat, (create, create, create, inherit)))
-    assert rebuilt.result() == [None] * 8
+    assert [Build(served, name).start().failure() for name in ("app", "app:next")] == [None] * 2
+    child = Build(served, "child")
+    # The build looks for its base again once this is unpacked.
+    assert child.upload("slow", gzip.compress(archive("note", bytes(48 << 20)), 1)) == 200
+    child.start(copy("slow"), image="", fromTemplate="app")
+    with ThreadPoolExecutor(8) as pool:
+        creates = pool.map(lambda _: served.create(templateID="app"), range(8))
+        moving = {"target": "app:next", "tags": ["default"]}
+        assert served.http("POST", "/templates/tags", moving)[0] == 201
+        assert len(list(creates)) == 8
+    assert child.failure() is None
