@@ -18,6 +18,8 @@ enum {
     HUTCH_BUILD_SUDO = 1 << 2,
     /* COPY copies a source that is a symlink as it is, and not what it leads to. */
     HUTCH_BUILD_KEEP_LINKS = 1 << 3,
+    /* No variable of an ENV or of the base image reaches a box. Builds on the image have them. */
+    HUTCH_BUILD_PRIVATE_ENV = 1 << 4,
 };
 
 typedef struct hutch_build_step {
@@ -56,6 +58,9 @@ typedef struct hutch_build_options {
     double cpus;
     uint64_t memory_bytes;
     uint64_t no_cache_from; /* as HUTCH_BUILD_NO_CACHE, for the steps from this line on */
+    /* The most that the layers of all its stages may have, cached or not, but for those of base
+     * images and cache mounts. A step that passes it fails with HUTCH_ERR_NO_SPACE. */
+    uint64_t disk_bytes;
 } hutch_build_options;
 #define HUTCH_BUILD_OPTIONS(...)                         \
     {                                                    \

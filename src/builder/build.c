@@ -122,7 +122,9 @@ static hutch_status put_record(struct builder *builder, const struct stage *stag
         message_put_string(record, RECORD_IMAGE_LAYER, stage->tree.layers.items[i]);
     if (stage->tree.host)
         message_put_number(record, RECORD_IMAGE_ON_HOST, true);
-    message_put_list(record, RECORD_IMAGE_VARIABLE, strv_list(&stage->env));
+    bool is_private = builder->options.flags & HUTCH_BUILD_PRIVATE_ENV;
+    message_put_list(record, is_private ? RECORD_BUILD_VARIABLE : RECORD_IMAGE_VARIABLE,
+                     strv_list(&stage->env));
     message_put_string(record, RECORD_USER, *user ? user : NULL);
     message_put_string(record, RECORD_WORKING_DIR, *folder ? folder : NULL);
     image_put_command(record, stage->config);
@@ -147,10 +149,7 @@ static hutch_status store_image(struct builder *builder, const struct stage *sta
     struct image image = {name, clock_wall(), 0, message_of(&record)};
     for (char **layer = stage->tree.layers.items; *layer; layer++) {
         uint64_t bytes;
-        AUTO_CLOSE int folder =
-            openat(builder->store.home, arena_printf(&builder->arena, STORE_LAYERS "/%s", *layer),
-                   O_PATH | O_DIRECTORY | O_CLOEXEC);
-        TRY(layer_read_bytes(folder, &bytes, err));
+        TRY(builder_layer_bytes(builder, *layer, &bytes, err));
         image.bytes += bytes;
     }
     return images_put(&builder->store.db, &image, err);
@@ -170,7 +169,7 @@ hutch_status builder_build(hutch_provider *provider, const char *name, const cha
     TRY(OPTIONS_COPY(&builder.options, options, err));
     TRY(options_check_flags(builder.options.flags,
                             HUTCH_BUILD_NO_CACHE | HUTCH_BUILD_NO_PULL | HUTCH_BUILD_SUDO |
-                                HUTCH_BUILD_KEEP_LINKS,
+                                HUTCH_BUILD_KEEP_LINKS | HUTCH_BUILD_PRIVATE_ENV,
                             err));
     TRY(check_provider(provider, err));
     TRY(image_check_name(name ?: "", err));

@@ -1,9 +1,12 @@
 """E2B's templates over plain HTTP: bad input, owners, quotas, restarts and mapped images."""
 
+import gzip
 import io
+import re
 import select
 import socket
 import tarfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import oci
@@ -17,6 +20,10 @@ def own_images(served):
 
 def run(command):
     return {"type": "RUN", "args": [command]}
+
+
+def copy(name):
+    return {"type": "COPY", "args": ["note", "/note"], "filesHash": name}
 
 
 def archive(name, data=b"data"):
@@ -113,6 +120,11 @@ def test_bad_requests_are_refused(e2b):
 
     url = build.link("one")["url"].removeprefix(served.server.url)
     assert served.http("PUT", url.replace("/one", "/two"), b"x")[0] == 401
+    expires = int(re.search(r"expires=(\d+)", url)[1])
+    assert expires <= time.time() + 3600
+    for other, word in (expires + 1, "wrong"), (expires - 3601, "expired"):
+        status, reply = served.http("PUT", url.replace(f"={expires}&", f"={other}&"), b"x")
+        assert status == 401 and word in reply["message"]
     assert served.http("GET", build.template + "/files/..%2Fa")[0] == 400
     with socket.create_connection((served.server.host, served.server.port)) as cut:
         cut.sendall(f"PUT {url} HTTP/1.1\r\nHost: a\r\nContent-Length: 9\r\n\r\nshort".encode())
@@ -120,9 +132,6 @@ def test_bad_requests_are_refused(e2b):
         assert b" 200 " not in cut.recv(4096)
     assert not build.link("one")["present"]
     assert [build.upload(name, b"no tar") for name in "abcde"] == [200] * 4 + [429]
-
-    def copy(name):
-        return {"type": "COPY", "args": ["note", "/note"], "filesHash": name}
 
     for step in (copy("a"), copy("missing"), copy("../a"), {"type": "ENV", "args": ["A\nB", ""]},
                  {"type": "ADD", "args": ["a"]}, {"type": "RUN"}, 5):
@@ -166,6 +175,7 @@ def test_the_operator_names_an_image_that_has_no_user(serve, e2b, tmp_path, runs
     script = "id -un; pwd; echo $A; touch a /code/a /usr/local/a"
     assert served.hutch.inside(handles[0]["sandboxID"], script) == "user\n/home/user\n1\n"
     assert Build(served).start(run("[ $A = 1 ]"), image="docker.io/library/tiny").failure() is None
+    assert served.hutch.inside(served.create(templateID="app")["sandboxID"], "echo $A") == "\n"
     assert "missing" in served.http("POST", "/v2/sandboxes", {"templateID": "gone"})[1]["message"]
 
 
@@ -177,3 +187,59 @@ def test_a_snapshot_and_a_template_never_share_a_name(e2b):
             for name in ("built", "base", "taken")] == [409, 409, 201]
     assert served.http("POST", "/v3/templates", {"name": "taken"})[0] == 409
     assert served.http("GET", "/templates/aliases/taken")[0] == 200
+
+
+def test_a_build_is_held_to_the_disk_size(e2b):
+    served = e2b("--disk-size", "16M")
+    ten = run("head -c 10M /dev/zero >$RANDOM$RANDOM")
+    assert "over 16 MiB" in Build(served).start(ten, run("fallocate -l 7M b")).failure()["message"]
+    # It never ends by itself, and never writes much.
+    endless = Build(served).start(run("exec >a; head -c 20M /dev/zero; exec sleep 600")).failure()
+    assert endless["step"] == "1" and "more than its disk holds" in endless["message"]
+    packed = Build(served)
+    assert packed.upload("big", gzip.compress(archive("note", bytes(20 << 20)), 1)) == 200
+    assert "the room that is left" in packed.start(copy("big")).failure()["message"]
+    assert Build(served).start(ten).failure() is None
+
+
+def test_a_boot_waits_for_the_ports_that_a_sleep_gave_time_for(e2b):
+    served = e2b()
+    listen = ("exec python3 -S -c 'import _socket, time; a, b = _socket.socket(), _socket.socket();"
+              'a.listen(); b.bind(("", 8123)); b.listen(); time.sleep(600)\'')
+
+    def has_seen_the_port(seconds):
+        build = Build(served).start(startCmd=f"sleep ${{LATE:-0}}; {listen}",
+                                    readyCmd=f"sleep {seconds}")
+        assert build.failure() is None
+        return "Each boot will wait for port 8123" in build.said()
+
+    # On a busy host, a short sleep is over before the port is open.
+    assert any(has_seen_the_port(seconds) for seconds in (1, 5, 25))
+    late = served.create(templateID="app", envVars={"LATE": "0.2"})["sandboxID"]
+    assert served.hutch.inside(late, "grep -c ':1FBB 0*:0000 0A' /proc/net/tcp") == "1\n"
+    served.create(templateID="app", envVars={"LATE": "600"})
+
+
+def test_a_start_command_that_fails_at_a_later_boot_is_quoted(e2b):
+    served = e2b()
+    once = "seq 9999; mkdir made || exit 5; touch /dev/shm/up"
+    assert Build(served).start(startCmd=once, readyCmd="[ -e /dev/shm/up ]").failure() is None
+    first = served.create(templateID="app")["sandboxID"]
+    fork, = served.http("POST", f"/sandboxes/{first}/fork", {})[1]
+    for words in "exit status 5", "again at each boot", "File exists":
+        assert words in fork["error"]["message"]
+
+
+def test_a_template_can_be_used_while_its_tag_moves(e2b):
+    served = e2b()
+    assert [Build(served, name).start().failure() for name in ("app", "app:next")] == [None] * 2
+    child = Build(served, "child")
+    # The build looks for its base again once this is unpacked.
+    assert child.upload("slow", gzip.compress(archive("note", bytes(48 << 20)), 1)) == 200
+    child.start(copy("slow"), image="", fromTemplate="app")
+    with ThreadPoolExecutor(8) as pool:
+        creates = pool.map(lambda _: served.create(templateID="app"), range(8))
+        moving = {"target": "app:next", "tags": ["default"]}
+        assert served.http("POST", "/templates/tags", moving)[0] == 201
+        assert len(list(creates)) == 8
+    assert child.failure() is None

@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "base/text.h"
+#include "server/e2b/sandboxes/plan.h"
 #include "server/e2b/templates/recipe.h"
 #include "server/e2b/templates/templates.h"
 
@@ -19,7 +20,7 @@ struct run {
     struct recipe recipe;
     json_t *parent; /* the record of the build that it is based on */
     bool limits_cpus;
-    char image[IMAGE_NAME_SIZE];
+    char image[IMAGE_NAME_SIZE], parent_image[IMAGE_NAME_SIZE];
 };
 
 static void run_done(struct run *run)
@@ -54,9 +55,13 @@ static hutch_status settle_cpus(struct run *run, hutch_error **err)
     uint64_t cpus = json_member_count(build->record, "cpuCount");
     if ((run->limits_cpus = can_limit))
         return HUTCH_OK;
-    if (cpus > USUAL_CPUS || json_member_count(build->record, "maxCpuCount") > 1)
+    bool has_most = json_member_count(build->record, "maxCpuCount") > 1;
+    if (cpus > USUAL_CPUS || has_most)
         return error_set(err, HUTCH_ERR_UNSUPPORTED,
-                         "this server has no cgroup to limit CPUs with: leave out cpuCount");
+                         "this server has no cgroup to limit CPUs with: leave out %s",
+                         !has_most           ? "cpuCount"
+                         : cpus > USUAL_CPUS ? "cpuCount and maxCpuCount"
+                                             : "maxCpuCount");
     if (cpus > 1)
         build_log_say(&build->log, "warn",
                       "This server has no cgroup to limit CPUs with, so sandboxes get one CPU");
@@ -78,12 +83,11 @@ static hutch_status begin_on_template(struct run *run, const char *text, hutch_e
     TRY(status);
     TRY(template_pick(template, name.tag, &id, err));
 
-    char image[IMAGE_NAME_SIZE];
-    template_image_name(json_member_text(template, "id"), id, image);
+    template_image_name(json_member_text(template, "id"), id, run->parent_image);
     run->parent = json_incref(JSON_AT(template, "builds", id));
     run->recipe.user = json_member_text(run->parent, "user");
     run->recipe.workdir = json_string_value(json_object_get(run->parent, "workdir"));
-    return recipe_begin(&run->recipe, image, false, err);
+    return recipe_begin(&run->recipe, run->parent_image, false, err);
 }
 
 static hutch_status begin(struct run *run, hutch_error **err)
@@ -146,7 +150,8 @@ static hutch_status add_steps(struct run *run, hutch_error **err)
         if (strcasecmp(json_member_text(step, "type"), "COPY") == 0 && access(path, F_OK) < 0)
             return error_set(err, HUTCH_ERR_NOT_FOUND, "the files to copy were not uploaded");
     }
-    recipe_finalize(&run->recipe);
+    recipe_finalize(&run->recipe, *json_member_text(build->request, "startCmd") ||
+                                      *json_member_text(build->request, "readyCmd"));
     return HUTCH_OK;
 }
 
@@ -162,6 +167,9 @@ static hutch_status explain_step(struct run *run, hutch_status status, hutch_err
         error_clear(err);
         status = error_set(err, status, "exit status %ld", number);
     }
+    if (status == HUTCH_ERR_NO_SPACE)
+        error_wrap(err, status, "out of disk, of which a build may have %" PRIu64 " MiB",
+                   template_disk_megabytes());
     if (!step)
         return error_wrap(err, status, "failed to prepare the image");
     if (strcasecmp(json_member_text(step, "type"), "RUN") == 0)
@@ -176,8 +184,9 @@ static hutch_status make_image(struct run *run, hutch_error **err)
     snprintf(uploads, sizeof(uploads), "%s/" TEMPLATE_UPLOADS, build->folder.data);
     uint64_t cpus = MAX(json_member_count(build->record, "cpuCount"), USUAL_CPUS);
     hutch_build_options options =
-        HUTCH_BUILD_OPTIONS(.flags = HUTCH_BUILD_SUDO, .on_step = log_step, .on_output = log_output,
-                            .payload = run, .cancel = build->cancel,
+        HUTCH_BUILD_OPTIONS(.flags = HUTCH_BUILD_SUDO | HUTCH_BUILD_PRIVATE_ENV,
+                            .on_step = log_step, .on_output = log_output, .payload = run,
+                            .cancel = build->cancel, .disk_bytes = template_disk_megabytes() << 20,
                             .cpus = run->limits_cpus ? (double)MIN(cpus, server.quota.cpus) : 0,
                             .memory_bytes = MAX(json_member_count(build->record, "memoryMB") << 20,
                                                 template_memory_megabytes() << 20));
@@ -237,16 +246,29 @@ static hutch_status try_image(struct run *run, hutch_error **err)
     return startup_try(build, box, err);
 }
 
-hutch_status build_run(struct build *build, hutch_error **err)
+static hutch_status attempt(struct run *run, hutch_error **err)
 {
-    AUTO(run_done) struct run run = {build, {build->owner, "user"}};
-    template_image_name(build->template, build->id, run.image);
-    TRY(settle_cpus(&run, err));
-    TRY(begin(&run, err));
-    TRY(add_steps(&run, err));
-    TRY(make_image(&run, err));
+    struct build *build = run->build;
+    template_image_name(build->template, build->id, run->image);
+    build_log_enter(&build->log, STEP_BASE);
+    TRY(settle_cpus(run, err));
+    TRY(begin(run, err));
+    TRY(add_steps(run, err));
+    TRY(make_image(run, err));
     build_log_enter(&build->log, STEP_FINALIZE);
     build_log_say(&build->log, "info", "[finalize] Finalizing template build");
-    TRY(read_image(&run, err));
-    return try_image(&run, err);
+    TRY(read_image(run, err));
+    return try_image(run, err);
+}
+
+hutch_status build_run(struct build *build, hutch_error **err)
+{
+    const char *parent = json_member_text(build->request, "fromTemplate");
+    for (;; error_clear(err)) {
+        AUTO(run_done) struct run run = {build, {build->owner, "user"}};
+        hutch_status status = attempt(&run, err);
+        if (status != HUTCH_ERR_NOT_FOUND || !run.parent ||
+            !e2b_template_has_moved(build->owner, parent, run.parent_image))
+            return status;
+    }
 }

@@ -48,16 +48,20 @@ static const char add_user[] = PROLOGUE ADD_USER;
 static const char prepare[] =
     PROLOGUE "[ -x /bin/bash ] || [ ! -x /sbin/apk ] || apk add -q --no-cache bash || :\n" ADD_USER;
 
-static const char open_pip[] =
-    "[ -e /etc/pip.conf ] || printf '[global]\\nbreak-system-packages = true\\n' >/etc/pip.conf";
+static const char prepare_python[] =
+    "[ -e /etc/pip.conf ] || printf '[global]\\nbreak-system-packages = true\\n' >/etc/pip.conf\n"
+    "command -v python >/dev/null || ! python=$(command -v python3) ||\n"
+    "    { mkdir -p /usr/local/bin && ln -sf \"$python\" /usr/local/bin/python; }";
 
-/* To change a file would copy it into this layer. Those in a writable folder can be replaced. */
+/* To change a file would copy it into this layer. Those in a writable folder can be replaced. In
+ * a box with one id, every file is the user's already. */
 static const char finalize[] =
     PROLOGUE "rm -f /etc/sudoers.d/hutch\n"
              "mkdir -p /home/user /code /usr/local\n"
              "owner=$(id -u user):$(id -g user)\n"
              "if command -v find >/dev/null; then\n"
-             "    find /home/user ! -user user -exec chown -h \"$owner\" {} +\n"
+             "    ! grep -qv ' 1$' /proc/self/uid_map ||\n"
+             "        find /home/user ! -user user -exec chown -h \"$owner\" {} +\n"
              "    find /usr/local -type d ! -perm -777 -exec chmod a+rwx {} +\n"
              "else\n"
              "    chown -R \"$owner\" /home/user\n"
@@ -65,6 +69,9 @@ static const char finalize[] =
              "fi\n"
              "chmod go-w /home/user\n"
              "chmod -R a+rwX /code";
+
+static const char keep_variables[] = "unset HOME USER LOGNAME PWD OLDPWD SHLVL " NEWLINE "\n"
+                                     "export -p >" RECIPE_VARIABLES;
 
 void recipe_put_command(struct strv *argv, const char *command, const char *cwd)
 {
@@ -197,7 +204,8 @@ static hutch_status add_user_step(struct recipe *recipe, const json_t *step,
 }
 
 /* The upload has only what the pattern matched. So what is copied is the part of the pattern before
- * its first wildcard, and folders beneath that are kept. */
+ * its first wildcard, and folders beneath that are kept. As on E2B, even one match goes into a
+ * folder. */
 static size_t fixed_length(const char *pattern)
 {
     size_t length = strcspn(pattern, "*?[{\\");
@@ -207,6 +215,15 @@ static size_t fixed_length(const char *pattern)
     while (length > 0 && pattern[length - 1] == '/')
         length--;
     return length;
+}
+
+static void put_home(struct buffer *out, const char *user)
+{
+    int length = (int)strcspn(user, ":");
+    if ((int)strspn(user, "0") == length || (length == 4 && text_starts_with(user, "root")))
+        buffer_printf(out, "/root/");
+    else
+        buffer_printf(out, "/home/%.*s/", length, user);
 }
 
 static hutch_status add_copy(struct recipe *recipe, const json_t *step, const char *const *args,
@@ -231,8 +248,7 @@ static hutch_status add_copy(struct recipe *recipe, const json_t *step, const ch
     buffer_printf(&path, "/%s/%.*s", recipe->scope, (int)fixed_length(*args), *args);
     quote(&source, buffer_text(&path), false);
     if (*args[1] != '/' && !recipe->workdir)
-        buffer_printf(&target, "%s/%.*s/", strcmp(recipe->user, "root") == 0 ? "" : "/home",
-                      (int)strcspn(recipe->user, ":"), recipe->user);
+        put_home(&target, recipe->user);
     quote(&target, args[1], true);
     buffer_printf(&recipe->text, "COPY --from=upload=%d --chown=%s %s%s ", recipe->step, owner,
                   *mode ? "--chmod=" : "", mode);
@@ -251,7 +267,7 @@ hutch_status recipe_begin(struct recipe *recipe, const char *image, bool is_buil
     /* The scope is an input of this step, and so of every later one. */
     put_run(recipe, "0", ARGS("/bin/sh", "-c", prepare, recipe->scope, "user"), true);
     if (is_built_in) {
-        put_run(recipe, "0", ARGS("/bin/sh", "-c", open_pip), false);
+        put_run(recipe, "0", ARGS("/bin/sh", "-c", prepare_python), false);
         put_run(recipe, "0", ARGS("/bin/sh", "-c", finalize), false);
     }
     if (recipe->workdir)
@@ -288,10 +304,12 @@ hutch_status recipe_add(struct recipe *recipe, const json_t *step, hutch_error *
     return error_set(err, HUTCH_ERR_UNSUPPORTED, "a step of type '%.40s' is unsupported", type);
 }
 
-void recipe_finalize(struct recipe *recipe)
+void recipe_finalize(struct recipe *recipe, bool has_start)
 {
     recipe->step = STEP_FINALIZE;
     put_run(recipe, "0", ARGS("/bin/sh", "-c", finalize), true);
+    if (has_start)
+        put_run(recipe, "0", ARGS("/bin/sh", "-c", keep_variables), false);
 }
 
 struct recipe_line recipe_line(const struct recipe *recipe, size_t line)
