@@ -38,7 +38,7 @@ def test_no_owner_reaches_anothers_sandbox(e2b):
     for method, suffix in [("GET", ""), ("DELETE", ""), ("POST", "/connect"), ("POST", "/pause"),
                            ("POST", "/timeout"), ("PUT", "/paused-retention"), ("GET", "/metrics"),
                            ("GET", "/logs"), ("POST", "/fork"), ("POST", "/snapshots")]:
-        body = None if method in ("GET", "DELETE") else {"timeout": 1} if suffix == "/timeout" else {}
+        body = {"timeout": 1} if suffix == "/timeout" else None
         assert served.http(method, box + suffix, body)[0] == 404, suffix
 
     assert served.envd(theirs, "POST", STAT, {"path": "/"})[0] == 200
@@ -124,7 +124,8 @@ def test_bad_requests_are_refused_and_make_nothing(e2b):
     handle = served.create()
     assert served.http("POST", "/v2/sandboxes", base)[0] == 429
     for body, words in [(b"", "no message"), (frame(b"{}")[:-1], "ends inside"),
-                        (frame(b"", size=1 << 30), "over the limit"), (frame(b"{}", 1), "compressed"),
+                        (frame(b"", size=1 << 30), "over the limit"),
+                        (frame(b"{}", 1), "compressed"),
                         (frame(b"{}") * 2, "more than one"), (frame(b"["), "not valid JSON")]:
         status, reply = served.envd(handle, "POST", START, body,
                                     content_type="application/connect+json")
