@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from harness import HUTCH, PATIENCE, SANITIZED, SOURCE
+from harness import HUTCH, PATIENCE, SANITIZED, SOURCE, eventually
 
 JAVASCRIPT = SOURCE / "tests" / "fixtures" / "e2b"
 PYTHON = SOURCE / "tests" / "fixtures" / "e2b-python"
@@ -103,3 +103,39 @@ class E2B:
         """The routes that have. A watch has no end but its client's leaving."""
         return {call["method"] for call in self.server.events("call") if call["status"] == "ok"
                 or (call.get("method"), call["status"]) == ("files.WatchDir", "cancelled")}
+
+
+class Build:
+    def __init__(self, served, name="app", key=None):
+        self.served, self.key = served, key or served.key
+        status, reply = self.http("POST", "/v3/templates", {"name": name})
+        assert status == 202, reply
+        self.template = f"/templates/{reply['templateID']}"
+        self.path = f"{self.template}/builds/{reply['buildID']}"
+
+    def http(self, *request):
+        return self.served.http(*request, x_api_key=self.key)
+
+    def link(self, name):
+        return self.http("GET", f"{self.template}/files/{name}")[1]
+
+    def upload(self, name, data):
+        path = self.link(name)["url"].removeprefix(self.served.server.url)
+        return self.served.http("PUT", path, data, x_api_key=None)[0]
+
+    def start(self, *steps, image="e2bdev/base", **more):
+        status, reply = self.http("POST", "/v2" + self.path,
+                                  {"fromImage": image, "steps": steps, **more})
+        assert status == 202, reply
+        return self
+
+    def status(self):
+        return self.http("GET", self.path + "/status")[1]
+
+    def said(self):
+        return [entry["message"] for entry in self.status()["logEntries"]]
+
+    def failure(self):
+        """Waits for its end, and gives None if it is ready."""
+        eventually(lambda: self.status()["status"] != "building", "the build ends")
+        return self.status().get("reason")

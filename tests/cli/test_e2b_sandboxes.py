@@ -5,9 +5,9 @@ import socket
 
 import pytest
 
+from e2b_serving import Build
 from harness import PATIENCE, eventually
 from serving import field, frame
-from test_e2b_templates import Build
 
 STAT = "/filesystem.Filesystem/Stat"
 START = "/process.Process/Start"

@@ -10,6 +10,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import oci
+from e2b_serving import Build
 from harness import eventually
 
 
@@ -40,42 +41,6 @@ def tiny_image(folder):
     names = "chmod chown cut grep mkdir rm tail touch".split()
     tools = oci.tar(*(oci.symlink(f"bin/{name}", "busybox") for name in names))
     return oci.write(folder / "tiny", oci.BASE, tools, Env=["A=1"])
-
-
-class Build:
-    def __init__(self, served, name="app", key=None):
-        self.served, self.key = served, key or served.key
-        status, reply = self.http("POST", "/v3/templates", {"name": name})
-        assert status == 202, reply
-        self.template = f"/templates/{reply['templateID']}"
-        self.path = f"{self.template}/builds/{reply['buildID']}"
-
-    def http(self, *request):
-        return self.served.http(*request, x_api_key=self.key)
-
-    def link(self, name):
-        return self.http("GET", f"{self.template}/files/{name}")[1]
-
-    def upload(self, name, data):
-        path = self.link(name)["url"].removeprefix(self.served.server.url)
-        return self.served.http("PUT", path, data, x_api_key=None)[0]
-
-    def start(self, *steps, image="e2bdev/base", **more):
-        status, reply = self.http("POST", "/v2" + self.path,
-                                  {"fromImage": image, "steps": steps, **more})
-        assert status == 202, reply
-        return self
-
-    def status(self):
-        return self.http("GET", self.path + "/status")[1]
-
-    def said(self):
-        return [entry["message"] for entry in self.status()["logEntries"]]
-
-    def failure(self):
-        """Waits for its end, and gives None if it is ready."""
-        eventually(lambda: self.status()["status"] != "building", "the build ends")
-        return self.status().get("reason")
 
 
 def test_one_owner_gets_nothing_of_anothers(e2b):

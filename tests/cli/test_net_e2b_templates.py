@@ -9,9 +9,10 @@ import subprocess
 import pytest
 
 import oci
+from e2b_serving import Build
 from harness import PATIENCE, eventually
 from internet import CDN, PRIVATE, needs_internet
-from test_e2b_templates import Build, run, tiny_image
+from test_e2b_templates import run, tiny_image
 from test_images import skopeo
 
 pytestmark = [needs_internet,

@@ -104,7 +104,8 @@ hutch_status e2b_get_text(const json_t *object, const char *key, const char **ou
 hutch_status e2b_get_flag(const json_t *object, const char *key, bool *out, hutch_error **err)
 {
     const json_t *value = member(object, key);
-    *out = value ? json_is_true(value) : *out;
+    if (value)
+        *out = json_is_true(value);
     return must_be(!value || json_is_boolean(value), key, "true or false", err);
 }
 
