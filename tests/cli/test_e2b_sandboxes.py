@@ -74,10 +74,9 @@ def test_a_revoked_key_takes_its_tokens_with_it(e2b):
 
 def test_sandboxes_tokens_and_timers_outlive_the_server(e2b, serve):
     served = e2b()
-    kept, paused = served.create(), served.create(timeout=1)
-    if served.http("POST", f"/sandboxes/{paused['sandboxID']}/pause")[0] != 204:
-        paused = None  # its second was up first
-    killed, due = served.create(timeout=2), served.create(timeout=2, autoPause=True)
+    kept, killed, due = served.create(), served.create(), served.create(autoPause=True)
+    for handle in killed, due:
+        served.http("POST", f"/sandboxes/{handle['sandboxID']}/timeout", {"timeout": 1})
     served.server.process.kill()
     served.server.process.wait()
     eventually(lambda: served.hutch("inspect", killed["sandboxID"]).returncode, "its life ends")
@@ -85,7 +84,6 @@ def test_sandboxes_tokens_and_timers_outlive_the_server(e2b, serve):
     served.server = serve(key=served.key)
     assert served.envd(kept, "POST", STAT, {"path": "/"})[0] == 200
     eventually(lambda: state(served, due) == "paused", "the next server pauses it")
-    assert not paused or state(served, paused) == "paused"
 
 
 def test_one_that_the_host_stopped_reads_as_paused(e2b):

@@ -187,7 +187,7 @@ def test_a_boot_waits_for_the_ports_that_a_sleep_gave_time_for(e2b):
 
 def test_a_start_command_that_fails_at_a_later_boot_is_quoted(e2b):
     served = e2b()
-    once = "seq 9999; mkdir made || exit 5; touch /dev/shm/up"
+    once = "seq 9999; mkdir made 2>&1 || exit 5; touch /dev/shm/up"
     assert Build(served).start(startCmd=once, readyCmd="[ -e /dev/shm/up ]").failure() is None
     first = served.create(templateID="app")["sandboxID"]
     fork, = served.http("POST", f"/sandboxes/{first}/fork", {})[1]
