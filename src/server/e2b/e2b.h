@@ -76,6 +76,7 @@ struct e2b_sandbox {
 
     /* Private. */
     struct open_sandbox *open;
+    uint64_t read_at;
     bool is_locked;
     hutch_cancel *cancel;
     atomic_bool was_cut;

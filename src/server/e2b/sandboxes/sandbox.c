@@ -3,6 +3,7 @@
 #include "server/e2b/sandboxes/sandbox.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 #define HASH_NONFATAL_OOM 1
 #include <uthash.h>
 #include <utlist.h>
@@ -98,7 +99,7 @@ static void open_sandbox_free(struct open_sandbox *open)
 }
 DEFINE_AUTO(struct open_sandbox *, open_sandbox_free)
 
-/* The next three are called under the lock. */
+/* The next four are called under the lock. */
 
 static void unlist(struct open_sandbox *open)
 {
@@ -107,12 +108,27 @@ static void unlist(struct open_sandbox *open)
     open->is_listed = false;
 }
 
-static void show(struct e2b_sandbox *sandbox)
+/* Copies both or neither. Threads share no JSON, since jansson's counts are not safe for that. */
+static bool copy_view(const json_t *info, const json_t *record, json_t **info_out,
+                      json_t **record_out)
 {
-    json_decref(sandbox->info);
-    json_decref(sandbox->record);
-    sandbox->info = json_incref(sandbox->open->info);
-    sandbox->record = json_incref(sandbox->open->record);
+    json_auto_t *info_copy = json_deep_copy(info), *record_copy = json_deep_copy(record);
+    if (!info_copy || !record_copy)
+        return false;
+    json_decref(*info_out);
+    json_decref(*record_out);
+    *info_out = TAKE_PTR(info_copy);
+    *record_out = TAKE_PTR(record_copy);
+    return true;
+}
+
+static bool show(struct e2b_sandbox *sandbox)
+{
+    const struct open_sandbox *open = sandbox->open;
+    if (sandbox->read_at != open->read_at &&
+        copy_view(open->info, open->record, &sandbox->info, &sandbox->record))
+        sandbox->read_at = open->read_at;
+    return sandbox->read_at == open->read_at;
 }
 
 static void hold(struct open_sandbox *open, struct e2b_sandbox *out)
@@ -135,14 +151,11 @@ static hutch_status take_info(struct e2b_sandbox *sandbox, json_t *info, uint64_
         return not_found(open->id, err);
     }
     if (read_at >= open->read_at) {
-        json_decref(open->info);
-        json_decref(open->record);
-        open->info = json_incref(info);
-        open->record = TAKE_PTR(record);
-        open->read_at = read_at;
+        if (!copy_view(info, record, &open->info, &open->record))
+            return error_no_memory(err);
+        open->read_at = MAX(read_at, open->read_at + 1);
     }
-    show(sandbox);
-    return HUTCH_OK;
+    return show(sandbox) ? HUTCH_OK : error_no_memory(err);
 }
 
 hutch_status e2b_sandbox_refresh(struct e2b_sandbox *sandbox, hutch_error **err)
@@ -351,8 +364,7 @@ static hutch_status wake(struct e2b_sandbox *sandbox, hutch_cancel *cancel, hutc
 static bool join_traffic(struct e2b_sandbox *sandbox, hutch_cancel *cancel)
 {
     LOCKED(&lock);
-    show(sandbox);
-    if (!sandbox->open->is_listed || !e2b_is_running(sandbox->info))
+    if (!show(sandbox) || !sandbox->open->is_listed || !e2b_is_running(sandbox->info))
         return false;
     sandbox->cancel = cancel;
     DL_APPEND(sandbox->open->traffic, sandbox);
