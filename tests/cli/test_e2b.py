@@ -9,10 +9,10 @@ import subprocess
 
 import pytest
 
-from e2b_serving import AREA, JAVASCRIPT, NODE, PYTHON, served_routes
-from harness import PATIENCE, SANITIZED, SOURCE, eventually, leftovers
+from e2b_serving import AREA, E2B, JAVASCRIPT, NODE, PYTHON, served_routes
+from harness import PATIENCE, SANITIZED, SOURCE, Hutch, eventually, leftovers
 from served import certificate
-from serving import load
+from serving import Server, load
 
 # The command line makes the first two.
 IN_NO_SDK = {"sandboxes.Logs", "templates.Update", "interpreter.Health"}
@@ -115,3 +115,15 @@ def test_200_clients_leave_nothing_behind(e2b, tmp_path):
     eventually(lambda: not [*tmp_path.glob("served/machines/*"), *tmp_path.glob("served/trash/*")],
                "any spare boxes have ended")
     assert not leftovers(tmp_path / "served", ids[-1])
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="the lower server's user plays no part in it")
+def test_it_works_over_the_boxd_provider(serve, tmp_path):
+    folder = tmp_path / "upper"
+    folder.mkdir()
+    upper = Hutch({**os.environ, **serve().env, "HUTCH_HOME": str(folder / "home")})
+    try:
+        server = Server(upper, folder, "--provider", "boxd")
+        assert E2B(server).use_through(server) == ["metrics"]
+    finally:
+        upper.stop_all()

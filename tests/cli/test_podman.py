@@ -612,4 +612,4 @@ def test_a_writer_is_stopped_before_the_hosts_disk_is_full(hutch, create, tmp_pa
 @each_engine
 def test_e2bs_sdk_uses_a_container(serve):
     server = serve(*PROVIDER, "--template", f"code-interpreter-v1={IMAGE}")
-    assert E2B(server).use_through(server) == ["snapshots"]
+    assert E2B(server).use_through(server) == ["volumes", "snapshots"]

@@ -8,6 +8,7 @@
 enum {
     DEFAULT_TIMEOUT = 300,
     LEAST_RETENTION = 3600,
+    PAUSE_RETRY_MS = 5000,
 };
 #define MOST_RETENTION (100ULL * 365 * 24 * 3600)
 
@@ -52,26 +53,31 @@ static hutch_status keep_for_retention(struct e2b_sandbox *sandbox, hutch_error 
     return hutch_sandbox_renew(sandbox->handle, retention ?: HUTCH_FOREVER, 0, err);
 }
 
+/* The record comes first, since on boxd a change of labels wakes the machine. If the server then
+ * dies, the next one finds the sandbox overdue, and pauses it. */
+static hutch_status try_pause(struct e2b_sandbox *sandbox, bool keeps_memory, hutch_error **err)
+{
+    TRY(keep_for_retention(sandbox, err));
+    TRY(e2b_sandbox_save(sandbox,
+                         json_pack("{sI so}", "pausesAt", (json_int_t)clock_wall(), "wasStopped",
+                                   keeps_memory ? json_null() : json_true()),
+                         NULL, err));
+    e2b_sandbox_cut(sandbox);
+    return keeps_memory ? hutch_sandbox_pause(sandbox->handle, err)
+                        : hutch_sandbox_stop(sandbox->handle, err);
+}
+
 hutch_status e2b_sandbox_pause(struct e2b_sandbox *sandbox, bool keeps_memory, hutch_error **err)
 {
+    uint64_t end = e2b_end_of(sandbox->info, sandbox->record);
     TRY(e2b_check_can_pause(keeps_memory, err));
-    TRY(keep_for_retention(sandbox, err));
-    e2b_sandbox_cut(sandbox);
-    hutch_status status = keeps_memory ? hutch_sandbox_pause(sandbox->handle, err)
-                                       : hutch_sandbox_stop(sandbox->handle, err);
-    if (status != HUTCH_OK) {
-        uint64_t end = json_member_count(sandbox->info, "expiresAt"), now = clock_wall();
-        hutch_sandbox_renew(sandbox->handle,
-                            !end        ? HUTCH_FOREVER
-                            : end > now ? end - now
-                                        : 1,
-                            0, NULL);
-        return status;
-    }
-    return e2b_sandbox_save(sandbox,
-                            json_pack("{sI so}", "pausesAt", (json_int_t)clock_wall(), "wasStopped",
-                                      keeps_memory ? json_null() : json_true()),
-                            NULL, err);
+    hutch_status status = try_pause(sandbox, keeps_memory, err);
+    if (status == HUTCH_OK)
+        return e2b_sandbox_refresh(sandbox, err);
+    uint64_t now = clock_wall();
+    hutch_sandbox_renew(sandbox->handle, HUTCH_FOREVER, 0, NULL);
+    set_end(sandbox, end > now ? end - now : PAUSE_RETRY_MS, json_pack("{sn}", "wasStopped"), NULL);
+    return status;
 }
 
 static hutch_status boot(struct e2b_sandbox *sandbox, hutch_cancel *cancel, hutch_error **err)
