@@ -25,8 +25,9 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wvla -Wstrict-prototypes
                     -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
 if(HUTCH_SANITIZE)
+    # Reports need only line numbers, and this halves the time of the build.
     add_compile_options(-fsanitize=${HUTCH_SANITIZE} -fno-sanitize-recover=all
-                        -fno-omit-frame-pointer)
+                        -fno-omit-frame-pointer -O1 -g1)
     add_link_options(-fsanitize=${HUTCH_SANITIZE})
     add_compile_definitions(HUTCH_SANITIZED)
 else()

@@ -36,7 +36,7 @@ set(spares_tests
 # The gate's run under the sanitizers leaves these out. Their time goes to other people's programs,
 # or to repeating calls that other suites make too.
 set(unsanitized_suites
-    cli/apply_races cli/dockerfiles cli/drop_in cli/eval_science cli/interleaving
+    cli/apply_races cli/dockerfiles cli/drop_in cli/e2b cli/eval_science cli/interleaving
     cli/net_coding_agents cli/net_inspect cli/net_profiles cli/net_trust cli/node_genkit
     cli/python_install cli/sdk cli/snapshots cli/spares cli/work_projects cli/workloads)
 

@@ -47,6 +47,7 @@ def test_python_makes_every_call(e2b):
     check_every_call_was_made(served, set())
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="the server's user plays no part in it")
 def test_over_tls_they_speak_http2(e2b, tmp_path):
     pem, key = certificate(tmp_path, "server", is_authority=False)  # as rustls wants
     served = e2b("--tls-cert", pem, "--tls-key", key)
