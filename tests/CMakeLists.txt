@@ -151,6 +151,7 @@ foreach(name ${ids_suites} ${cgroups_suites})
 endforeach()
 
 set_property(TEST ${unsanitized_suites} APPEND PROPERTY LABELS unsanitized)
+set_property(TEST ${ungated_tests} APPEND PROPERTY LABELS ungated)
 
 # The longest start first, so that none is left to run alone at the end.
 set_tests_properties(debian-image docker-programs ${long_suites} PROPERTIES COST 100)

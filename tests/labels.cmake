@@ -36,9 +36,16 @@ set(spares_tests
 # The gate's run under the sanitizers leaves these out. Their time goes to other people's programs,
 # or to repeating calls that other suites make too.
 set(unsanitized_suites
-    cli/apply_races cli/dockerfiles cli/drop_in cli/e2b cli/eval_science cli/interleaving
-    cli/net_coding_agents cli/net_inspect cli/net_profiles cli/net_trust cli/node_genkit
-    cli/python_install cli/sdk cli/snapshots cli/spares cli/work_projects cli/workloads)
+    api/runners cli/apply_races cli/chat cli/commits cli/deltas cli/disks cli/dockerfiles cli/drop_in
+    cli/e2b cli/eval_science cli/interleaving cli/languages cli/net_coding_agents cli/net_inspect
+    cli/net_profiles cli/net_python_sdk cli/net_trust cli/node_genkit cli/picture cli/python_install
+    cli/review cli/sdk cli/snapshots cli/space cli/spares cli/sync cli/timers cli/tracing
+    cli/work_projects cli/workloads)
+
+# `make test` runs these, but the gate has no time to. Each also runs as another kind of user.
+set(ungated_tests
+    cli/e2b:bare cli/images:bare cli/picture:bare cli/review:bare cli/sdk:bare cli/snapshots:bare
+    cli/spares:bare)
 
 set(long_suites cli/drop_in
     cli/e2b cli/images cli/install cli/misbehaving cli/node_genkit cli/sdk cli/serve)

@@ -53,8 +53,8 @@ static hutch_status keep_for_retention(struct e2b_sandbox *sandbox, hutch_error 
     return hutch_sandbox_renew(sandbox->handle, retention ?: HUTCH_FOREVER, 0, err);
 }
 
-/* The record comes first, since on boxd a change of labels wakes the machine. If the server then
- * dies, the next one finds the sandbox overdue, and pauses it. */
+/* The record comes first, since on some providers a change of labels wakes the machine. If the
+ * server then dies, the next one finds the sandbox overdue, and pauses it. */
 static hutch_status try_pause(struct e2b_sandbox *sandbox, bool keeps_memory, hutch_error **err)
 {
     TRY(keep_for_retention(sandbox, err));
